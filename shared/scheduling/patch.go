@@ -1,0 +1,90 @@
+package scheduling
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	annotationsPath  = "/metadata/annotations"
+	affinityPath     = "/spec/affinity"
+	nodeAffinityPath = affinityPath + "/nodeAffinity"
+	requiredPath     = nodeAffinityPath + "/requiredDuringSchedulingIgnoredDuringExecution"
+	termsPath        = requiredPath + "/nodeSelectorTerms"
+	preferredPath    = nodeAffinityPath + "/preferredDuringSchedulingIgnoredDuringExecution"
+)
+
+// A patch is a JSON Patch. Ours add, copy and remove in place and never write back a part of
+// the pod, so fields that our Go types do not know survive.
+type patch []operation
+
+type operation struct {
+	Op    string          `json:"op"`
+	From  string          `json:"from,omitempty"`
+	Path  string          `json:"path"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+func (p *patch) add(path string, value any) {
+	*p = append(*p, operation{Op: "add", Path: path, Value: mustEncode(value)})
+}
+
+func (p *patch) remove(path string) { *p = append(*p, operation{Op: "remove", Path: path}) }
+
+func (p *patch) copy(from, path string) {
+	*p = append(*p, operation{Op: "copy", From: from, Path: path})
+}
+
+// appendAll adds to the end of a list. An empty list may also be missing or null, so it is set whole.
+func appendAll[T any](p *patch, path string, length int, items []T) {
+	if length == 0 {
+		p.add(path, items)
+		return
+	}
+	for _, item := range items {
+		p.add(path+"/-", item)
+	}
+}
+
+var escapeKey = strings.NewReplacer("~", "~0", "/", "~1")
+
+// annotate turns the annotations from before into after, touching only those that differ.
+func (p *patch) annotate(before, after map[string]string) {
+	if len(before) == 0 && len(after) > 0 {
+		p.add(annotationsPath, after)
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(before)) {
+		if _, stays := after[key]; !stays {
+			p.remove(annotationsPath + "/" + escapeKey.Replace(key))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(after)) {
+		if old, had := before[key]; !had || old != after[key] {
+			p.add(annotationsPath+"/"+escapeKey.Replace(key), after[key])
+		}
+	}
+}
+
+func (p patch) encode() []byte {
+	if len(p) == 0 {
+		return nil
+	}
+	return mustEncode(p)
+}
+
+func index(path string, i int) string { return path + "/" + strconv.Itoa(i) }
+
+func expressionsPath(term int) string { return index(termsPath, term) + "/matchExpressions" }
+
+// mustEncode is for our own plain types, which always encode.
+func mustEncode(value any) []byte {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return text
+}

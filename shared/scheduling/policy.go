@@ -1,0 +1,131 @@
+package scheduling
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// A policy is what every policy kind compiles to. Nothing that uses one knows the kind.
+type policy struct {
+	object     corev1.ObjectReference
+	generation int64
+	// problem says why the policy is skipped. Of the fields below, only pods is then set.
+	problem string
+
+	pods     labels.Selector
+	priority int32
+	required bool
+	groups   []group
+	sequence sequence
+
+	// tallies count the policy's pods: one for each ReplicaSet, and one under nil for the rest.
+	tallies map[*crew]*tally
+	// tiesTold keeps a tie from being reported for every pod.
+	tiesTold map[corev1.ObjectReference]bool
+}
+
+func (p *policy) name() string { return p.object.Name }
+
+func (p *policy) String() string {
+	return fmt.Sprintf("%s %s/%s", p.object.Kind, p.object.Namespace, p.object.Name)
+}
+
+// groupNamed returns the group's index, or -1.
+func (p *policy) groupNamed(name string) int {
+	return slices.IndexFunc(p.groups, func(g group) bool { return g.name == name })
+}
+
+func (p *policy) key() key { return key{Policies, p.object.Namespace, p.object.Name} }
+
+func (p *policy) same(other Fact) bool {
+	o, ok := other.(*policy)
+	return ok && p.object.UID != "" && p.object.UID == o.object.UID && p.generation == o.generation
+}
+
+func (p *policy) enter(l *Ledger) {
+	ns := l.namespace(p.object.Namespace)
+	if p.problem != "" {
+		ns.broken = insertPolicy(ns.broken, p)
+		l.notices = append(l.notices, Notice{p.object, "InvalidPolicy", "The policy is skipped: " + p.problem})
+		return
+	}
+	ns.policies = insertPolicy(ns.policies, p)
+	l.stale[ns] = true
+}
+
+func (p *policy) leave(l *Ledger) {
+	ns := l.namespace(p.object.Namespace)
+	ns.broken = without(ns.broken, p)
+	ns.policies = without(ns.policies, p)
+	if p.problem == "" {
+		l.stale[ns] = true
+	}
+}
+
+// insertPolicy keeps policies in order of precedence.
+func insertPolicy(policies []*policy, p *policy) []*policy {
+	i, _ := slices.BinarySearchFunc(policies, p, func(a, b *policy) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), trueFirst(a.required, b.required), cmp.Compare(a.name(), b.name()))
+	})
+	return slices.Insert(policies, i, p)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// policyFor returns the policy that places a pod with these labels, or nil.
+func (ns *namespace) policyFor(podLabels labels.Labels) *policy {
+	for _, p := range ns.policies {
+		if p.pods.Matches(podLabels) {
+			return p
+		}
+	}
+	return nil
+}
+
+// maxSkippedWarnings keeps a namespace of broken policies from flooding each answer.
+const maxSkippedWarnings = 3
+
+// skipped returns a warning for each broken policy that may have been meant for the pod.
+func (ns *namespace) skipped(podLabels labels.Labels) []string {
+	var warnings []string
+	for _, p := range ns.broken {
+		if len(warnings) < maxSkippedWarnings && p.pods.Matches(podLabels) {
+			warnings = append(warnings, fmt.Sprintf("%s is skipped: %s", p, p.problem))
+		}
+	}
+	return warnings
+}
+
+// newTies returns a notice for each policy that loses the pod to a winner of equal priority,
+// the first time that it does.
+func (ns *namespace) newTies(winner *policy, podLabels labels.Labels) []Notice {
+	var notices []Notice
+	for _, p := range ns.policies {
+		if p == winner || p.priority != winner.priority || p.tiesTold[winner.object] || !p.pods.Matches(podLabels) {
+			continue
+		}
+		if p.tiesTold == nil {
+			p.tiesTold = map[corev1.ObjectReference]bool{}
+		}
+		p.tiesTold[winner.object] = true
+		why := "its name comes first"
+		if winner.required != p.required {
+			why = "it is strict"
+		}
+		notices = append(notices, Notice{p.object, "PolicyTie",
+			fmt.Sprintf("%s matches the same pods with the same weight (%d), and places them because %s", winner, p.priority, why)})
+	}
+	return notices
+}

@@ -1,0 +1,163 @@
+package scheduling
+
+import (
+	"container/list"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+)
+
+const (
+	// maxReservations bounds memory. Past it the oldest is dropped, so no pod is turned away.
+	maxReservations = 20_000
+	// reservationLife is how long a pod may take to show in the watch.
+	reservationLife = 10 * time.Second
+	// doubtedLife is the same for a pod that may well have been refused.
+	doubtedLife = time.Second
+	// patience is how long an answer may wait for a watch that is known to be behind.
+	patience = 750 * time.Millisecond
+	// briefPatience applies where the wait may be in vain, and holds up a controller's worker.
+	briefPatience = 250 * time.Millisecond
+)
+
+// A token ties a reservation to its pod. Zero is none.
+type token uint64
+
+func (t token) String() string { return strconv.FormatUint(uint64(t), 16) }
+
+func tokenOf(pod *corev1.Pod) token {
+	n, err := strconv.ParseUint(pod.Annotations[api.TokenAnnotation], 16, 64)
+	if err != nil {
+		return 0
+	}
+	return token(n)
+}
+
+// A reservation holds the slot of an admitted pod, which may never exist, until the watch shows it.
+type reservation struct {
+	token     token
+	made      time.Time
+	namespace *namespace
+	// name is empty for a pod that the API server will name.
+	name  string
+	owner owner
+	// The policy and group go by name, so that the reservation outlives an edit of the policy.
+	policy, group string
+	slot          int
+	// doubted is set once its ReplicaSet shows that creates are failing.
+	doubted bool
+
+	crew    *crew
+	age     *list.Element
+	counted mark
+}
+
+// Reservations returns how many admitted pods the watch has yet to show.
+func (l *Ledger) Reservations() int { return len(l.reservations) }
+
+// Expire drops the reservations whose pods should have shown by now. Call it several times a second.
+func (l *Ledger) Expire(now time.Time) {
+	for _, r := range l.reservations {
+		if age := now.Sub(r.made); age >= reservationLife || (r.doubted && age >= doubtedLife) {
+			l.release(r)
+		}
+	}
+}
+
+func (l *Ledger) reserve(r *reservation) {
+	ns := r.namespace
+	l.release(l.reservations[r.token])
+	// Only one pod of a name can exist, so this is a retry of a create that was refused.
+	l.release(ns.named[r.name])
+	if len(l.reservations) >= maxReservations {
+		oldest, _ := l.byAge.Front().Value.(*reservation)
+		l.release(oldest)
+	}
+
+	l.reservations[r.token] = r
+	r.age = l.byAge.PushBack(r)
+	if r.name != "" {
+		ns.named[r.name] = r
+	}
+	if r.crew = ns.crewOf(r.owner); r.crew != nil {
+		r.crew.reserved = append(r.crew.reserved, r)
+		rs := ns.replicaSet(r.owner)
+		r.doubted = rs != nil && rs.failing
+	}
+	r.recount()
+}
+
+// release takes nil too.
+func (l *Ledger) release(r *reservation) {
+	if r == nil {
+		return
+	}
+	r.counted.erase()
+	delete(l.reservations, r.token)
+	l.byAge.Remove(r.age)
+	delete(r.namespace.named, r.name)
+	if r.crew != nil {
+		r.crew.reserved = without(r.crew.reserved, r)
+		r.crew.disbandIfEmpty()
+	}
+}
+
+// recount takes nil too. While a pod of the same name is counted, the reservation is not:
+// either the create will fail, or the watch is about to show that pod gone.
+func (r *reservation) recount() {
+	if r == nil {
+		return
+	}
+	r.counted.erase()
+	if pod := r.namespace.pod(r.name); r.owner.kind == statefulSetOwner || (pod != nil && pod.counted.tally != nil) {
+		return
+	}
+	if p, ok := r.namespace.facts[Policies][r.policy].(*policy); ok && p.problem == "" {
+		r.counted = p.count(r.crew, p.groupNamed(r.group), r.slot)
+	}
+}
+
+func (ns *namespace) pod(name string) *podFact {
+	pod, _ := ns.facts[Pods][name].(*podFact)
+	return pod
+}
+
+// makeRoom reports whether a ReplicaSet's new pod can be decided now.
+//
+// The controller asks for a pod only when it has fewer than its replicas. If we count that many
+// already, either a watch is behind, or some reservations are for pods that were refused and still
+// hold the lowest slots. So wait for the watch, and then give up the oldest reservations.
+// As long as pods and reservations never exceed replicas, no slot beyond replicas is handed out.
+func (l *Ledger) makeRoom(ns *namespace, o owner, arrived, now time.Time) bool {
+	waited := now.Sub(arrived)
+	rs := ns.replicaSet(o)
+	if rs == nil {
+		return waited >= patience
+	}
+	c := ns.crews[o.uid]
+	if c == nil {
+		return rs.replicas > 0 || waited >= patience
+	}
+	excess := c.live + len(c.reserved) + 1 - rs.replicas
+	if excess <= 0 {
+		return true
+	}
+
+	doubted := slices.ContainsFunc(c.reserved, func(r *reservation) bool { return r.doubted })
+	if waited < briefPatience || (!doubted && waited < patience) {
+		return false
+	}
+	// Reservations made since this call arrived are its own batch. If the earlier ones cannot
+	// account for the excess, it is the ReplicaSet that we see late, and they may all be real.
+	if excess > len(c.reserved) || c.reserved[excess-1].made.After(arrived) {
+		return waited >= patience
+	}
+	for range excess {
+		l.release(c.reserved[0])
+	}
+	return true
+}
