@@ -1,0 +1,43 @@
+package certs
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
+)
+
+// A Folder serves tls.crt and tls.key that someone else issues and publishes, such as
+// cert-manager. It reloads them when they change, and keeps the last good pair meanwhile.
+type Folder struct {
+	watcher *certwatcher.CertWatcher
+	log     *slog.Logger
+}
+
+// OpenFolder fails unless the folder already holds a valid pair.
+func OpenFolder(dir string, log *slog.Logger) (*Folder, error) {
+	watcher, err := certwatcher.New(filepath.Join(dir, corev1.TLSCertKey), filepath.Join(dir, corev1.TLSPrivateKeyKey))
+	if err != nil {
+		return nil, fmt.Errorf("reading the certificate in %s: %w", dir, err)
+	}
+	return &Folder{watcher, log}, nil
+}
+
+// Run watches the files until the context ends.
+func (f *Folder) Run(ctx context.Context) {
+	if err := f.watcher.Start(ctx); err != nil && ctx.Err() == nil {
+		f.log.Error("the certificate will not be reloaded", "error", err)
+	}
+}
+
+// GetCertificate is for a tls.Config.
+func (f *Folder) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return f.watcher.GetCertificate(hello)
+}
+
+// Ready never fails, since a folder opens only with a certificate.
+func (f *Folder) Ready() error { return nil }

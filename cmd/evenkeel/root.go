@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+	controllerlog "sigs.k8s.io/controller-runtime/pkg/log"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// version is set at link time.
+var version = "dev"
+
+// A failure is an error of the work itself. Any other error is one of usage or configuration.
+type failure struct{ error }
+
+// invocation is what every command is given.
+type invocation struct {
+	environ             []string
+	kubeconfig, context string
+}
+
+func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writer) int {
+	in := &invocation{environ: environ}
+	root := &cobra.Command{
+		Use:           "evenkeel",
+		Short:         "Keep a Kubernetes cluster balanced beside the stock scheduler",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVar(&in.kubeconfig, "kubeconfig", "", "path of the kubeconfig file (default: as kubectl, or the pod's own account)")
+	root.PersistentFlags().StringVar(&in.context, "context", "", "kubeconfig context to use")
+	root.AddCommand(webhookCommand(in), versionCommand())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	root.PrintErrln("evenkeel:", err)
+	if errors.As(err, &failure{}) {
+		return exitFailed
+	}
+	return exitUsage
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  evenkeel version",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, err := fmt.Fprintln(cmd.OutOrStdout(), "evenkeel", version); err != nil {
+				return failure{err}
+			}
+			return nil
+		},
+	}
+}
+
+// newLogger also takes over the libraries' logs, so that there is one format.
+func newLogger(w io.Writer, level slog.Level) *slog.Logger {
+	log := slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level}))
+	// Never below info: at their higher verbosity the libraries print whole objects, Secrets included.
+	libraries := logr.FromSlogHandler(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: max(level, slog.LevelInfo)}))
+	klog.SetLogger(libraries)
+	controllerlog.SetLogger(libraries)
+	return log
+}

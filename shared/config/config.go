@@ -1,0 +1,68 @@
+// Package config reads settings from environment variables, and reports all bad ones together.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caarlos0/env/v11"
+)
+
+// Common holds the settings of every command.
+type Common struct {
+	Namespace Name       `env:"EVENKEEL_NAMESPACE" envDefault:"evenkeel-system"`
+	LogLevel  slog.Level `env:"EVENKEEL_LOG_LEVEL" envDefault:"info"`
+}
+
+// Webhook holds the settings of `evenkeel webhook`.
+type Webhook struct {
+	Common
+
+	Addr       Address `env:"EVENKEEL_WEBHOOK_ADDR" envDefault:":9443"`
+	HealthAddr Address `env:"EVENKEEL_HEALTH_ADDR" envDefault:":8080"`
+	// ShutdownDelay gives the cluster time to stop sending calls here.
+	ShutdownDelay time.Duration `env:"EVENKEEL_SHUTDOWN_DELAY" envDefault:"5s"`
+
+	// WatchNamespaces is empty for all of them.
+	WatchNamespaces       Names `env:"EVENKEEL_WATCH_NAMESPACES"`
+	ReplaceAzureScheduler bool  `env:"EVENKEEL_REPLACE_AZURE_SCHEDULER" envDefault:"true"`
+
+	// CertDir is empty to manage our own certificates, with the three objects below.
+	CertDir       string `env:"EVENKEEL_CERT_DIR"`
+	CertSecret    Name   `env:"EVENKEEL_CERT_SECRET" envDefault:"evenkeel-webhook-tls"`
+	Service       Name   `env:"EVENKEEL_WEBHOOK_SERVICE" envDefault:"evenkeel-webhook"`
+	Configuration Name   `env:"EVENKEEL_WEBHOOK_CONFIGURATION" envDefault:"evenkeel"`
+}
+
+// Load reads a settings struct from KEY=value pairs. Spaces around a value do not count, and an
+// empty value means the default.
+func Load[T any](environ []string) (T, error) {
+	values := env.ToMap(environ)
+	for key, value := range values {
+		values[key] = strings.TrimSpace(value)
+	}
+	settings, err := env.ParseAsWithOptions[T](env.Options{
+		Environment: values,
+		FuncMap:     map[reflect.Type]env.ParserFunc{reflect.TypeFor[time.Duration](): parseDuration, reflect.TypeFor[bool](): parseBool},
+	})
+	var all env.AggregateError
+	if !errors.As(err, &all) {
+		return settings, err
+	}
+
+	// The library names Go fields; users know the variables.
+	problems := slices.Clone(all.Errors)
+	for i, problem := range problems {
+		var bad env.ParseError
+		if errors.As(problem, &bad) {
+			field, _ := reflect.TypeFor[T]().FieldByName(bad.Name)
+			problems[i] = fmt.Errorf("%s: %w", field.Tag.Get("env"), bad.Err)
+		}
+	}
+	return settings, errors.Join(problems...)
+}

@@ -1,0 +1,75 @@
+package webhook
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+const (
+	expireEvery = 100 * time.Millisecond
+	// askAgainEvery paces a request that waits for the watch. Waking it on each event instead
+	// would make every event in the cluster cost one decision for each waiter.
+	askAgainEvery = 5 * time.Millisecond
+)
+
+// books is the ledger, shared between the watches and the handlers and given a clock.
+type books struct {
+	mu     sync.Mutex
+	ledger *scheduling.Ledger
+
+	events record.EventRecorder
+	log    *slog.Logger
+}
+
+// with runs one operation on the ledger, then passes on the notices that it raised.
+func (b *books) with(operation func(*scheduling.Ledger)) {
+	notices := func() []scheduling.Notice {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		operation(b.ledger)
+		return b.ledger.TakeNotices()
+	}()
+	for _, n := range notices {
+		b.log.Warn(n.Message, "reason", n.Reason, "kind", n.Object.Kind, "namespace", n.Object.Namespace, "name", n.Object.Name)
+		b.events.Event(&n.Object, corev1.EventTypeWarning, n.Reason, n.Message)
+	}
+}
+
+// admit is the one path to a decision, so it is where a call would be handed to another replica.
+func (b *books) admit(ctx context.Context, req scheduling.Request) (scheduling.Answer, error) {
+	req.Arrived = time.Now()
+	for {
+		var answer scheduling.Answer
+		b.with(func(l *scheduling.Ledger) {
+			req.Now = time.Now()
+			answer = l.Admit(req)
+		})
+		if answer.Outcome != scheduling.Wait {
+			return answer, nil
+		}
+		select {
+		case <-ctx.Done():
+			return scheduling.Answer{}, ctx.Err()
+		case <-time.After(askAgainEvery):
+		}
+	}
+}
+
+func (b *books) reservations() (n int) {
+	b.with(func(l *scheduling.Ledger) { n = l.Reservations() })
+	return n
+}
+
+func (b *books) expireUntil(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(context.Context) {
+		b.with(func(l *scheduling.Ledger) { l.Expire(time.Now()) })
+	}, expireEvery)
+}

@@ -1,0 +1,158 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+const pageSize = 500
+
+// A feed keeps the ledger current on one kind of object. It is the store of a client-go
+// reflector, where an informer would keep a second copy of everything.
+type feed struct {
+	books     *books
+	kind      scheduling.Kind
+	namespace string
+	// fields is a field selector.
+	fields string
+	// optional takes a missing CRD for an empty list, so that the rest is still served.
+	optional bool
+
+	list   cache.ListWithContextFunc
+	watch  cache.WatchFuncWithContext
+	reduce func(object any) (*entry, error)
+
+	synced atomic.Bool
+}
+
+type resourceClient[L runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+func newFeed[L runtime.Object, T metav1.Object](b *books, kind scheduling.Kind, namespace string, client resourceClient[L], fact func(T) scheduling.Fact) *feed {
+	return &feed{
+		books: b, kind: kind, namespace: namespace,
+		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, options)
+		},
+		watch: client.Watch,
+		reduce: func(object any) (*entry, error) {
+			switch o := object.(type) {
+			case *entry:
+				return o, nil
+			case T:
+				return &entry{o.GetNamespace(), o.GetName(), fact(o)}, nil
+			}
+			return nil, fmt.Errorf("a %T is not one of the %s", object, kind)
+		},
+	}
+}
+
+func (f *feed) name() string {
+	if f.namespace == "" {
+		return string(f.kind)
+	}
+	return string(f.kind) + " in " + f.namespace
+}
+
+func (f *feed) run(ctx context.Context) {
+	source := &cache.ListWatch{
+		ListWithContextFunc: f.listPage,
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = f.fields
+			return f.watch(ctx, options)
+		},
+	}
+	reflector := cache.NewReflectorWithOptions(source, nil, f, cache.ReflectorOptions{
+		Name:            f.name(),
+		TypeDescription: f.name(),
+		// The default backs off for up to a minute, and we would decide from old counts meanwhile.
+		Backoff: &wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt, Cap: 5 * time.Second},
+	})
+	reflector.WatchListPageSize = pageSize
+	reflector.RunWithContext(ctx)
+}
+
+// listPage reduces each page as it comes, for API servers that cannot stream the first list.
+func (f *feed) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	// With a resource version, the answer may be stale, and may ignore the page size.
+	options.ResourceVersion, options.FieldSelector = "", f.fields
+	page, err := f.list(ctx, options)
+	if f.optional && apierrors.IsNotFound(err) {
+		return &metainternal.List{}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	header, err := meta.ListAccessor(page)
+	if err != nil {
+		return nil, err
+	}
+	reduced := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: header.GetResourceVersion(), Continue: header.GetContinue()}}
+	return reduced, meta.EachListItem(page, func(object runtime.Object) error {
+		e, err := f.reduce(object)
+		reduced.Items = append(reduced.Items, e)
+		return err
+	})
+}
+
+// Transformer reduces the objects of a streamed list as they come.
+func (f *feed) Transformer() cache.TransformFunc {
+	return func(object any) (any, error) { return f.reduce(object) }
+}
+
+func (f *feed) Add(object any) error    { return f.apply(object, (*scheduling.Ledger).Set) }
+func (f *feed) Update(object any) error { return f.Add(object) }
+func (f *feed) Delete(object any) error { return f.apply(object, (*scheduling.Ledger).Delete) }
+func (f *feed) Resync() error           { return nil }
+
+func (f *feed) apply(object any, change func(*scheduling.Ledger, scheduling.Fact)) error {
+	e, err := f.reduce(object)
+	if err == nil {
+		f.books.with(func(l *scheduling.Ledger) { change(l, e.fact) })
+	}
+	return err
+}
+
+func (f *feed) Replace(objects []any, _ string) error {
+	facts := make([]scheduling.Fact, len(objects))
+	for i, object := range objects {
+		e, err := f.reduce(object)
+		if err != nil {
+			return err
+		}
+		facts[i] = e.fact
+	}
+	f.books.with(func(l *scheduling.Ledger) { l.Replace(f.kind, f.namespace, facts) })
+	f.synced.Store(true)
+	return nil
+}
+
+// An entry is a fact, with just enough of an API object about it to pass through a reflector.
+type entry struct {
+	namespace, name string
+	fact            scheduling.Fact
+}
+
+func (e *entry) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (e *entry) DeepCopyObject() runtime.Object   { return e }
+
+func (e *entry) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Namespace: e.namespace, Name: e.name}
+}

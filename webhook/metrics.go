@@ -1,0 +1,68 @@
+package webhook
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+type metrics struct {
+	registry    *prometheus.Registry
+	admissions  *prometheus.CounterVec
+	failOpens   *prometheus.CounterVec
+	badRequests prometheus.Counter
+	duration    *prometheus.HistogramVec
+}
+
+func newMetrics(b *books, certificates Certificates) *metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	factory := promauto.With(registry)
+
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "evenkeel_reservations",
+		Help: "Admitted pods that the watch has yet to show.",
+	}, func() float64 { return float64(b.reservations()) })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "evenkeel_certificate_expiry_timestamp_seconds",
+		Help: "When the certificate being served expires, or 0 if there is none yet.",
+	}, func() float64 {
+		if certificate, err := certificates.GetCertificate(nil); err == nil && certificate.Leaf != nil {
+			return float64(certificate.Leaf.NotAfter.Unix())
+		}
+		return 0
+	})
+
+	return &metrics{
+		registry: registry,
+		admissions: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "evenkeel_admissions_total",
+			Help: "Admission calls answered, by outcome.",
+		}, []string{"resource", "outcome"}),
+		failOpens: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "evenkeel_fail_open_total",
+			Help: "Objects admitted without their placement, by reason.",
+		}, []string{"resource", "reason"}),
+		badRequests: factory.NewCounter(prometheus.CounterOpts{
+			Name: "evenkeel_bad_requests_total",
+			Help: "Calls refused because they were not an AdmissionReview, or too large or slow.",
+		}),
+		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "evenkeel_admission_duration_seconds",
+			Help:    "Time from a call's headers to its answer, waits for the watch included.",
+			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .1, .3, .8, 2},
+		}, []string{"resource"}),
+	}
+}
+
+// declare starts a resource's counters at zero, or a rate over them would miss the first failure.
+func (m *metrics) declare(resource string) {
+	for _, outcome := range []scheduling.Outcome{scheduling.Placed, scheduling.Unmatched, scheduling.Exempt, outcomeFailedOpen} {
+		m.admissions.WithLabelValues(resource, string(outcome))
+	}
+	for _, reason := range []string{reasonNotReady, reasonError, reasonPanic, reasonUnplaceable} {
+		m.failOpens.WithLabelValues(resource, reason)
+	}
+}

@@ -1,0 +1,96 @@
+package webhook
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+// Certificates supplies the serving certificate and keeps it fresh.
+type Certificates interface {
+	// Run works until the context ends.
+	Run(ctx context.Context)
+	GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	// Ready says why the API server cannot be expected to trust us yet.
+	Ready() error
+}
+
+// Run serves admission calls until the context ends, and then finishes those in flight.
+func Run(ctx context.Context, settings config.Webhook, cluster *rest.Config, certificates Certificates, log *slog.Logger) error {
+	clients, err := newClients(cluster)
+	if err != nil {
+		return err
+	}
+	var network net.ListenConfig
+	admission, err := network.Listen(ctx, "tcp", string(settings.Addr))
+	if err != nil {
+		return fmt.Errorf("the webhook address: %w", err)
+	}
+	defer admission.Close()
+	health, err := network.Listen(ctx, "tcp", string(settings.HealthAddr))
+	if err != nil {
+		return fmt.Errorf("the health address: %w", err)
+	}
+	defer health.Close()
+
+	// The watches outlive the signal, so that calls during shutdown are decided as well as any.
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+
+	broadcaster := record.NewBroadcaster(record.WithContext(background))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clients.typed.CoreV1().Events("")})
+	books := &books{
+		ledger: scheduling.NewLedger(),
+		events: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "evenkeel"}),
+		log:    log,
+	}
+	feeds := newFeeds(clients, settings.WatchNamespaces, books)
+	for _, f := range feeds {
+		// Not waited for: a reflector may sleep out its back-off, and has nothing to finish.
+		go f.run(background)
+	}
+	running.Go(func() { books.expireUntil(background) })
+	running.Go(func() { certificates.Run(background) })
+
+	log.Info("listening", "webhook", admission.Addr().String(), "health", health.Addr().String())
+	return newServer(settings, books, feeds.synced, certificates, log).serve(ctx, admission, health)
+}
+
+func newServer(settings config.Webhook, books *books, synced func() error, certificates Certificates, log *slog.Logger) *server {
+	metrics := newMetrics(books, certificates)
+	metrics.declare(podResource.Resource)
+	routes := http.NewServeMux()
+	routes.Handle("POST /mutate-pods", &guard{
+		resource: podResource.Resource,
+		ready:    synced,
+		decide:   podHandler{books, settings.ReplaceAzureScheduler}.decide,
+		metrics:  metrics,
+		log:      log,
+		logLimit: rate.Sometimes{First: 10, Interval: time.Second},
+	})
+	return &server{
+		routes:        routes,
+		synced:        synced,
+		certificates:  certificates,
+		metrics:       metrics,
+		shutdownDelay: settings.ShutdownDelay,
+		log:           log,
+	}
+}

@@ -1,0 +1,106 @@
+package webhook
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// finishWithin is how long shutdown waits for calls in flight. None lasts that long.
+const finishWithin = 10 * time.Second
+
+// A server is the two listeners and their life cycle.
+type server struct {
+	routes        http.Handler
+	synced        func() error
+	certificates  Certificates
+	metrics       *metrics
+	shutdownDelay time.Duration
+	log           *slog.Logger
+
+	draining atomic.Bool
+}
+
+func (s *server) serve(ctx context.Context, admissionListener, healthListener net.Listener) error {
+	admission := s.httpServer(http.HandlerFunc(s.serveAdmission))
+	admission.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificates.GetCertificate}
+	// The API server speaks HTTP/1.1 to Services, so HTTP/2 would only be attack surface.
+	admission.Protocols = new(http.Protocols)
+	admission.Protocols.SetHTTP1(true)
+	defer admission.Close()
+	health := s.httpServer(s.healthRoutes())
+	defer health.Close()
+
+	failed := make(chan error, 2)
+	go func() { failed <- admission.ServeTLS(admissionListener, "", "") }()
+	go func() { failed <- health.Serve(healthListener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serving: %w", err)
+	case <-ctx.Done():
+	}
+
+	s.log.Info("shutting down", "delay", s.shutdownDelay.String())
+	s.draining.Store(true)
+	time.Sleep(s.shutdownDelay)
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishWithin)
+	defer cancel()
+	if err := admission.Shutdown(finishing); err != nil {
+		return fmt.Errorf("finishing calls in flight: %w", err)
+	}
+	return nil
+}
+
+func (s *server) httpServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler,
+		// Bodies have a shorter deadline. This one also ends connections dialled ahead of need.
+		ReadTimeout:  10 * time.Second,
+		WriteTimeout: 10 * time.Second,
+		// Longer than the API server's 90 s, so that it is never us who close under its call.
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+}
+
+func (s *server) serveAdmission(w http.ResponseWriter, r *http.Request) {
+	if s.draining.Load() {
+		// Pooled connections would otherwise keep coming here after the Service has moved on.
+		w.Header().Set("Connection", "close")
+	}
+	s.routes.ServeHTTP(w, r)
+}
+
+func (s *server) healthRoutes() http.Handler {
+	routes := http.NewServeMux()
+	routes.Handle("GET /healthz", probe(func() error { return nil }))
+	routes.Handle("GET /readyz", probe(s.ready))
+	routes.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))
+	return routes
+}
+
+func (s *server) ready() error {
+	if s.draining.Load() {
+		return errors.New("shutting down")
+	}
+	return errors.Join(s.synced(), s.certificates.Ready())
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = w.Write([]byte("ok\n"))
+	}
+}
