@@ -1,0 +1,135 @@
+{{/* The prefix of every object's name. It leaves room for the longest suffix. */}}
+{{- define "evenkeel.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-evenkeel" .Release.Name) (contains "evenkeel" .Release.Name) -}}
+{{- $name | replace "." "-" | trunc 40 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "evenkeel.webhook.name" -}}
+{{ include "evenkeel.name" . }}-webhook
+{{- end -}}
+
+{{/* cert-manager gets a Secret of its own, so that switching the option never hands one over. */}}
+{{- define "evenkeel.webhook.secret" -}}
+{{ include "evenkeel.webhook.name" . }}-{{ ternary "cert" "tls" .Values.certManager.enabled }}
+{{- end -}}
+
+{{- define "evenkeel.labels" -}}
+app.kubernetes.io/name: evenkeel
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
+{{- end -}}
+
+{{- define "evenkeel.webhook.selector" -}}
+app.kubernetes.io/name: evenkeel
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/component: webhook
+{{- end -}}
+
+{{/* The metadata of an object in the release's namespace. Takes (list $ name). */}}
+{{- define "evenkeel.metadata" -}}
+{{- $root := first . -}}
+name: {{ last . | quote }}
+namespace: {{ quote $root.Release.Namespace }}
+labels:
+  {{- include "evenkeel.labels" $root | nindent 2 }}
+{{- end -}}
+
+{{/* A scalar as text. Helm reads whole numbers as floats, and would print 20261225 with an exponent. */}}
+{{- define "evenkeel.text" -}}
+{{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end -}}
+
+{{/* A map of labels or annotations, whose values must be strings even when written as true or 3. */}}
+{{- define "evenkeel.texts" -}}
+{{- $texts := dict -}}
+{{- range $key, $value := . -}}
+{{- $_ := set $texts $key (include "evenkeel.text" $value) -}}
+{{- end -}}
+{{- toYaml $texts -}}
+{{- end -}}
+
+{{- define "evenkeel.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ include "evenkeel.text" (.tag | default $.Chart.AppVersion) }}{{ end }}
+{{- end -}}
+{{- end -}}
+
+{{/* What every pod of ours has. Takes (list $ values), where values say where the pod may run. */}}
+{{- define "evenkeel.podSpec" -}}
+{{- $root := first . -}}
+{{- $values := last . -}}
+# A Service named evenkeel-webhook would inject EVENKEEL_WEBHOOK_* variables among our settings.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+{{- with $root.Values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- with $values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with $values.nodeSelector }}
+nodeSelector:
+  {{- include "evenkeel.texts" . | nindent 2 }}
+{{- end }}
+{{- with $values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with $values.affinity }}
+affinity:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* What every container of ours has. Takes (list $ values), where values hold its resources. */}}
+{{- define "evenkeel.container" -}}
+{{- $root := first . -}}
+image: {{ include "evenkeel.image" $root | quote }}
+imagePullPolicy: {{ $root.Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- with (last .).resources }}
+resources:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/*
+A role and its binding, for one ServiceAccount. Takes a dict of root, name, account, rules (YAML)
+and namespace, which is empty for the whole cluster.
+*/}}
+{{- define "evenkeel.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
+{{- range $object := list $kind (printf "%sBinding" $kind) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $object }}
+metadata:
+  name: {{ quote $.name }}
+  {{- with $.namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "evenkeel.labels" $.root | nindent 4 }}
+{{- if eq $object $kind }}
+rules:
+  {{- $.rules | trim | nindent 2 }}
+{{- else }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ quote $.name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ quote $.account }}
+    namespace: {{ quote $.root.Release.Namespace }}
+{{- end }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,104 @@
+{{- $name := include "evenkeel.webhook.name" . -}}
+{{- $webhook := .Values.webhook -}}
+{{- if eq (int $webhook.port) (int $webhook.healthPort) }}
+{{- fail "webhook.port and webhook.healthPort must differ" }}
+{{- end }}
+{{- /* Our own pods never wait for our own webhook, whatever its namespaces and failure policy. */ -}}
+{{- $labels := merge (dict "evenkeel.io/ignore" "true") (include "evenkeel.webhook.selector" . | fromYaml) (include "evenkeel.labels" . | fromYaml) ($webhook.podLabels | default dict) -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "evenkeel.metadata" (list . $name) | nindent 2 }}
+spec:
+  # Exact counts need a single ledger.
+  replicas: 1
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      # On the host's network, the old pod may hold the ports of the only node that suits the new.
+      maxUnavailable: {{ ternary 1 0 $webhook.hostNetwork }}
+  selector:
+    matchLabels:
+      {{- include "evenkeel.webhook.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "evenkeel.texts" $labels | nindent 8 }}
+      {{- with $webhook.podAnnotations }}
+      annotations:
+        {{- include "evenkeel.texts" . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "evenkeel.podSpec" (list . $webhook) | nindent 6 }}
+      serviceAccountName: {{ quote $name }}
+      terminationGracePeriodSeconds: {{ add $webhook.shutdownDelaySeconds 15 }}
+      {{- if $webhook.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      containers:
+        - name: webhook
+          {{- include "evenkeel.container" (list . $webhook) | nindent 10 }}
+          args: [webhook]
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+            {{- if dig "limits" "memory" "" ($webhook.resources | default dict) }}
+            - name: GOMEMLIMIT
+              valueFrom:
+                resourceFieldRef:
+                  resource: limits.memory
+                  divisor: "1"
+            {{- end }}
+            - name: EVENKEEL_NAMESPACE
+              value: {{ quote .Release.Namespace }}
+            - name: EVENKEEL_LOG_LEVEL
+              value: {{ .Values.logLevel }}
+            # The brackets are for IPv6, and do no harm to IPv4.
+            - name: EVENKEEL_WEBHOOK_ADDR
+              value: "[$(POD_IP)]:{{ $webhook.port }}"
+            - name: EVENKEEL_HEALTH_ADDR
+              value: "[$(POD_IP)]:{{ $webhook.healthPort }}"
+            - name: EVENKEEL_SHUTDOWN_DELAY
+              value: {{ $webhook.shutdownDelaySeconds }}s
+            - name: EVENKEEL_REPLACE_AZURE_SCHEDULER
+              value: {{ quote $webhook.replaceAzureScheduler }}
+            {{- with .Values.namespaces }}
+            - name: EVENKEEL_WATCH_NAMESPACES
+              value: {{ join "," . | quote }}
+            {{- end }}
+            {{- if .Values.certManager.enabled }}
+            - name: EVENKEEL_CERT_DIR
+              value: /etc/evenkeel/tls
+            {{- else }}
+            - name: EVENKEEL_CERT_SECRET
+              value: {{ include "evenkeel.webhook.secret" . | quote }}
+            - name: EVENKEEL_WEBHOOK_SERVICE
+              value: {{ quote $name }}
+            - name: EVENKEEL_WEBHOOK_CONFIGURATION
+              value: {{ include "evenkeel.name" . | quote }}
+            {{- end }}
+          ports:
+            - name: https
+              containerPort: {{ $webhook.port }}
+            - name: health
+              containerPort: {{ $webhook.healthPort }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 10
+            timeoutSeconds: 5
+      {{- if .Values.certManager.enabled }}
+          volumeMounts:
+            - name: tls
+              mountPath: /etc/evenkeel/tls
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            secretName: {{ include "evenkeel.webhook.secret" . | quote }}
+      {{- end }}

@@ -1,0 +1,46 @@
+{{- $name := include "evenkeel.webhook.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "evenkeel.metadata" (list . $name) | nindent 2 }}
+
+{{- define "evenkeel.webhook.clusterRules" }}
+- apiGroups: [""]
+  resources: [nodes, persistentvolumes]
+  verbs: [list, watch]
+{{- if not .Values.certManager.enabled }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [{{ include "evenkeel.name" . | quote }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- end }}
+{{- include "evenkeel.grant" (dict "root" . "name" $name "account" $name "namespace" "" "rules" (include "evenkeel.webhook.clusterRules" .)) }}
+
+{{- define "evenkeel.webhook.podRules" }}
+- apiGroups: [""]
+  resources: [pods, persistentvolumeclaims]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [replicasets, statefulsets]
+  verbs: [list, watch]
+- apiGroups: [placement-policy.scheduling.x-k8s.io]
+  resources: [placementpolicies]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+{{- end }}
+{{- range .Values.namespaces | default (list "") | uniq }}
+{{- include "evenkeel.grant" (dict "root" $ "name" (printf "%s-pods" $name) "account" $name "namespace" . "rules" (include "evenkeel.webhook.podRules" $)) }}
+{{- end }}
+
+{{- define "evenkeel.webhook.secretRules" }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "evenkeel.webhook.secret" . | quote }}]
+  verbs: [get, list, watch, update]
+{{- end }}
+{{- if not .Values.certManager.enabled }}
+{{- include "evenkeel.grant" (dict "root" . "name" $name "account" $name "namespace" .Release.Namespace "rules" (include "evenkeel.webhook.secretRules" .)) }}
+{{- end }}

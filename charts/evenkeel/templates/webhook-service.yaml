@@ -1,0 +1,11 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "evenkeel.metadata" (list . (include "evenkeel.webhook.name" .)) | nindent 2 }}
+spec:
+  selector:
+    {{- include "evenkeel.webhook.selector" . | nindent 4 }}
+  ports:
+    - name: https
+      port: {{ .Values.webhook.servicePort }}
+      targetPort: https
