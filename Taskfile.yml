@@ -1,0 +1,53 @@
+# Run with `task`, or with Go alone: go tool -modfile=tests/tools/go.mod task NAME
+version: "3"
+
+vars:
+  TOOL: go tool -modfile=tests/tools/go.mod
+  CRD_DIR: charts/evenkeel/files
+
+tasks:
+  build:
+    desc: Build the static binary into .bin/
+    vars:
+      VERSION:
+        sh: git describe --tags --always --dirty 2>/dev/null || echo dev
+    env:
+      CGO_ENABLED: "0"
+    cmd: go build -trimpath -ldflags "-s -w -X main.version={{.VERSION}}" -o .bin/evenkeel ./cmd/evenkeel
+
+  test:
+    desc: Run all tests, with the README's command
+    cmd: go test -count=1 -timeout 60m ./...
+
+  test:race:
+    desc: Run the unit tests with the race detector
+    cmd: go test -count=1 -short -race ./cmd/... ./certs/... ./shared/... ./webhook/...
+
+  lint:
+    desc: Run go vet and golangci-lint on all code
+    cmds:
+      - go vet ./...
+      - "{{.TOOL}} golangci-lint run ./..."
+
+  generate:
+    desc: Generate the CRDs from the Go types
+    cmd: "{{.TOOL}} controller-gen crd paths=./shared/api/... output:crd:dir={{.CRD_DIR}}"
+
+  generate:check:
+    desc: Fail if a generated file or go.mod is stale
+    vars:
+      FRESH: .task/crds
+    cmds:
+      - rm -rf {{.FRESH}}
+      - task: generate
+        vars: {CRD_DIR: "{{.FRESH}}"}
+      - diff -ru {{.CRD_DIR}} {{.FRESH}}
+      - go mod tidy -diff
+
+  demo:
+    desc: Show Evenkeel on a real control plane; `task demo -- --keep` leaves it up
+    cmd: go run ./tests/demo {{.CLI_ARGS}}
+
+  bench:
+    desc: Measure speed and memory, as ratios within one run
+    cmd: go test -run '^$' -bench . -benchtime 1x ./tests/bench

@@ -1,0 +1,138 @@
+// Package testcluster runs a real etcd, API server, controller manager and scheduler on loopback,
+// with simulated nodes, and installs the chart into it. The tests and the demo share it.
+package testcluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/kubelet"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/programs"
+)
+
+// A Cluster is a running control plane. Its clients have all rights.
+type Cluster struct {
+	// Kubeconfig is the path of the administrator's file.
+	Kubeconfig string
+	Config     *rest.Config
+	Client     kubernetes.Interface
+	Dynamic    dynamic.Interface
+	Kubelet    *kubelet.Kubelet
+	// Root is the repository, Programs the folder of kubectl and helm, and Binary our own.
+	Root, Programs, Binary string
+
+	dir     string
+	network network
+	// lag delays everything that the API server sends to real pods.
+	lag atomic.Int64
+	// undo runs in reverse at Stop.
+	undo []func()
+}
+
+// Start returns a cluster with no nodes. The context bounds only the start.
+func Start(ctx context.Context, say programs.Say) (_ *Cluster, err error) {
+	c := &Cluster{}
+	defer func() {
+		if err != nil {
+			c.Stop()
+		}
+	}()
+	if c.Root, err = programs.Root(ctx); err != nil {
+		return nil, err
+	}
+	if c.Programs, err = programs.Find(ctx, say); err != nil {
+		return nil, err
+	}
+	if c.dir, err = os.MkdirTemp("", "evenkeel-cluster-"); err != nil {
+		return nil, err
+	}
+	c.atStop(func() { _ = os.RemoveAll(c.dir) })
+
+	say("building evenkeel")
+	c.Binary = c.path("evenkeel")
+	if _, err := process.Output(exec.CommandContext(ctx, "go", "build", "-C", c.Root, "-ldflags=-s -w", "-o", c.Binary, "./cmd/evenkeel")); err != nil {
+		return nil, err
+	}
+
+	say("starting etcd, the API server, the controller manager and the scheduler from %s", c.Programs)
+	if c.network, err = claimNetwork(ctx); err != nil {
+		return nil, err
+	}
+	c.atStop(c.network.release)
+	access, err := c.startControlPlane(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c, c.startNodeSide(ctx, access)
+}
+
+// startNodeSide starts what nodes would run: the kubelet and kube-proxy.
+func (c *Cluster) startNodeSide(starting context.Context, api access) error {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(starting))
+	var running sync.WaitGroup
+	factory := informers.NewSharedInformerFactory(c.Client, 0)
+	c.atStop(func() {
+		cancel()
+		running.Wait()
+		factory.Shutdown()
+	})
+
+	direct := api.address
+	lagging, err := startProxy(ctx, c.network.anyPort(), &c.lag, func() (string, error) { return direct, nil })
+	if err != nil {
+		return err
+	}
+	api.address = lagging
+	c.Kubelet, err = kubelet.New(kubelet.Config{
+		Client:          c.Client,
+		Binary:          c.Binary,
+		Dir:             c.path("pods"),
+		Addresses:       c.network.podAddresses(),
+		WriteKubeconfig: api.writeKubeconfig,
+	}, factory.Core().V1().Pods())
+	if err := errors.Join(err, proxyServices(ctx, factory.Core().V1())); err != nil {
+		return err
+	}
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(starting.Done())
+	running.Go(func() { c.Kubelet.Run(ctx) })
+	return starting.Err()
+}
+
+// Stop ends every process and removes the cluster's files.
+func (c *Cluster) Stop() {
+	for _, undo := range slices.Backward(c.undo) {
+		undo()
+	}
+	c.undo = nil
+}
+
+// SetLag makes Evenkeel's pods hear from the API server that much later, watches included.
+func (c *Cluster) SetLag(lag time.Duration) { c.lag.Store(int64(lag)) }
+
+// Logs returns the last lines of every real pod's log.
+func (c *Cluster) Logs(lines int) string {
+	paths, _ := filepath.Glob(c.path("pods/*/log")) // fails only on a bad pattern
+	var text string
+	for _, path := range paths {
+		text += fmt.Sprintf("--- %s\n%s\n", filepath.Base(filepath.Dir(path)), process.Tail(path, lines))
+	}
+	return text
+}
+
+func (c *Cluster) atStop(undo func())      { c.undo = append(c.undo, undo) }
+func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }

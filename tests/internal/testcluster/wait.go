@@ -1,0 +1,29 @@
+package testcluster
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// giveUpAfter is far beyond what any condition needs, since passing must not depend on speed.
+const giveUpAfter = 3 * time.Minute
+
+// Eventually waits until check returns nil. If it never does, the error holds its last answer.
+func Eventually(ctx context.Context, what string, check func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, giveUpAfter)
+	defer cancel()
+	for {
+		start := time.Now()
+		err := check()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w; last seen: %w", what, context.Cause(ctx), err)
+		// A costly check is repeated less often, to leave the cores to the cluster.
+		case <-time.After(20*time.Millisecond + 2*time.Since(start)):
+		}
+	}
+}
