@@ -11,13 +11,13 @@ const (
 	// SlotAnnotation is the pod's index in its policy's sequence.
 	SlotAnnotation = "evenkeel.io/slot"
 	// TokenAnnotation ties the pod to its reservation, since a pod has no UID at admission.
-	TokenAnnotation = "evenkeel.io/token"
+	TokenAnnotation = "evenkeel.io/token" //nolint:gosec // A key, not a credential.
 	// AddedAnnotation records, as JSON, what admission added, so that a copy of the pod can be
 	// rid of it even after the policy has changed.
 	AddedAnnotation = "evenkeel.io/added"
 )
 
-// IgnoreLabel, set to "true", opts a namespace or pod out.
+// IgnoreLabel opts a namespace or pod out when it is "true".
 const IgnoreLabel = "evenkeel.io/ignore"
 
 // Names from Azure's placement policy plugin, which its users' tools may rely on.

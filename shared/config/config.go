@@ -58,8 +58,7 @@ func Load[T any](environ []string) (T, error) {
 	// The library names Go fields; users know the variables.
 	problems := slices.Clone(all.Errors)
 	for i, problem := range problems {
-		var bad env.ParseError
-		if errors.As(problem, &bad) {
+		if bad, ok := errors.AsType[env.ParseError](problem); ok {
 			field, _ := reflect.TypeFor[T]().FieldByName(bad.Name)
 			problems[i] = fmt.Errorf("%s: %w", field.Tag.Get("env"), bad.Err)
 		}

@@ -180,18 +180,25 @@ func (a *admission) choose(ns *namespace, p *policy, allowed []bool) (at place, 
 
 	defer a.setAside(ns)()
 	peers := p.peersOf(a.owner)
-	if at, ok := a.arrivedWith(p); ok && allowed[at.group] && (a.earlier != nil || (a.owner.kind == noOwner && !peers.holds(at.slot))) {
+	if at, ok := a.arrivedWith(peers); ok && allowed[at.group] {
 		return at, true, nil
 	}
 	at, err = peers.earliestMissing(allowed)
 	return at, false, err
 }
 
-// arrivedWith returns the place that the pod's annotations claim, if this policy could have given it.
-func (a *admission) arrivedWith(p *policy) (place, bool) {
-	at := place{group: p.groupNamed(a.Pod.Annotations[api.GroupAnnotation]), slot: int(slotOf(a.Pod))}
-	s, ok := p.sequence.seatAt(at.slot)
-	return at, ok && s.group == at.group && a.Pod.Annotations[api.PolicyAnnotation] == p.name()
+// arrivedWith returns the place that the pod came with, if it may keep it: on a reinvocation, or
+// as a copy with no controller whose slot is free.
+func (a *admission) arrivedWith(peers peers) (place, bool) {
+	p := peers.policy
+	if r := a.earlier; r != nil {
+		at := place{p.groupNamed(r.group), r.slot}
+		return at, r.policy == p.name() && at.group >= 0
+	}
+	at := place{p.groupNamed(a.Pod.Annotations[api.GroupAnnotation]), int(slotOf(a.Pod))}
+	s, exists := p.sequence.seatAt(at.slot)
+	fitsPolicy := exists && s.group == at.group && a.Pod.Annotations[api.PolicyAnnotation] == p.name()
+	return at, a.owner.kind == noOwner && fitsPolicy && !peers.holds(at.slot)
 }
 
 // setAside takes whatever stands for this very pod out of the counts, and returns the undo.

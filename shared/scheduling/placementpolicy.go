@@ -61,9 +61,13 @@ func (p *policy) compilePlacementPolicy(spec placementpolicy.Spec) field.ErrorLi
 	}
 
 	nodes, nodeErrs := compileSelector(spec.NodeSelector, path.Child("nodeSelector"))
+	// Either of these would leave the pods of one group waiting for ever.
 	if len(nodeErrs) == 0 && len(nodes.term) == 0 {
 		errs = append(errs, field.Required(path.Child("nodeSelector"),
 			"must have a label or an expression, or no node is left for the other pods"))
+	}
+	if !satisfiable(nodes.term) {
+		errs = append(errs, field.Invalid(path.Child("nodeSelector"), nodes.matcher.String(), "contradicts itself, so no node can match"))
 	}
 
 	modes := []placementpolicy.Mode{placementpolicy.BestEffort, placementpolicy.Strict}

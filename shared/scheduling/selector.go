@@ -48,8 +48,11 @@ func compileSelector(in *placementpolicy.Selector, path *field.Path) (selector, 
 		}
 		standard.MatchExpressions = append(standard.MatchExpressions,
 			metav1.LabelSelectorRequirement{Key: r.Key, Operator: r.Operator, Values: values})
-		out.term = append(out.term,
-			corev1.NodeSelectorRequirement{Key: r.Key, Operator: corev1.NodeSelectorOperator(r.Operator), Values: values})
+		// A repeated requirement would only multiply a pod's terms for nothing.
+		requirement := corev1.NodeSelectorRequirement{Key: r.Key, Operator: corev1.NodeSelectorOperator(r.Operator), Values: values}
+		if !slices.ContainsFunc(out.term, func(other corev1.NodeSelectorRequirement) bool { return sameRequirement(other, requirement) }) {
+			out.term = append(out.term, requirement)
+		}
 	}
 
 	// A bad key or value copied into a pod would make the API server reject that pod.

@@ -31,7 +31,7 @@ func (p *policy) count(c *crew, group, slot int) mark {
 	if p.tallies[c] == nil {
 		p.tallies[c] = &tally{policy: p, crew: c, groups: make([]groupTally, len(p.groups))}
 	}
-	m := mark{p.tallies[c], int32(group), int32(slot)}
+	m := mark{p.tallies[c], int32(group), int32(slot)} //nolint:gosec // Slots stay near maxSlots.
 	m.add(1)
 	return m
 }

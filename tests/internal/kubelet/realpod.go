@@ -102,7 +102,10 @@ func (p *realPod) run(ctx context.Context) {
 			phase = corev1.PodSucceeded
 		}
 		ended := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: int32(code), FinishedAt: metav1.Now()}}
-		for !p.report(ctx, phase, false, restarts, ended) && p.pause(ctx, tick) {
+		for !p.report(ctx, phase, false, restarts, ended) {
+			if !p.pause(ctx, tick) {
+				return
+			}
 		}
 		if !again || !p.pause(ctx, time.Second) {
 			return

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -127,11 +128,11 @@ func (c *Cluster) SetLag(lag time.Duration) { c.lag.Store(int64(lag)) }
 // Logs returns the last lines of every real pod's log.
 func (c *Cluster) Logs(lines int) string {
 	paths, _ := filepath.Glob(c.path("pods/*/log")) // fails only on a bad pattern
-	var text string
+	var text strings.Builder
 	for _, path := range paths {
-		text += fmt.Sprintf("--- %s\n%s\n", filepath.Base(filepath.Dir(path)), process.Tail(path, lines))
+		fmt.Fprintf(&text, "--- %s\n%s\n", filepath.Base(filepath.Dir(path)), process.Tail(path, lines))
 	}
-	return text
+	return text.String()
 }
 
 func (c *Cluster) atStop(undo func())      { c.undo = append(c.undo, undo) }
