@@ -1,0 +1,103 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+func (e env) render(values string, args ...string) (string, error) {
+	file := filepath.Join(e.t.TempDir(), "values.yaml")
+	e.must(os.WriteFile(file, []byte(values), 0o600))
+	return e.Helm(e.ctx(), append([]string{"template", testcluster.Release, e.Chart(), "--kube-version=1.29.0-eks-1", "--values", file}, args...)...)
+}
+
+func renderOne[T any](e env, values, template string) (object T) {
+	e.t.Helper()
+	text, err := e.render(values, "--show-only", "templates/"+template)
+	e.must(err)
+	e.must(yaml.UnmarshalStrict([]byte(text), &object))
+	return object
+}
+
+func TestTheChartRendersTheSameBytesTwice(t *testing.T) {
+	e := shared(t)
+	e.helm("lint", "--strict", "--kube-version=1.29.0", e.Chart())
+	for _, values := range []string{"", "{certManager: {enabled: true}, namespaces: [a, b], webhook: {podLabels: {a: b, c: d}}}"} {
+		first, err := e.render(values)
+		e.must(err)
+		second, err := e.render(values)
+		e.must(err)
+		expect(t, "the same bytes", first == second, true)
+		for _, word := range []string{"caBundle", "\ndata:", "stringData:"} {
+			expect(t, "renders "+word, strings.Contains(first, word), false)
+		}
+	}
+}
+
+func TestBadValuesAreRefusedByName(t *testing.T) {
+	e := shared(t)
+	for values, want := range map[string]string{
+		"webhok: {}":                                  "webhok",
+		"webhook: {replicas: 2}":                      "replicas",
+		"webhook: {podFailurePolicy: Maybe}":          "podFailurePolicy",
+		"webhook: {port: 443}":                        "port",
+		"webhook: {port: 8080}":                       "must differ",
+		"webhook: {tolerations: [{kye: a}]}":          "kye",
+		"webhook: {resources: {limit: {memory: 1G}}}": "limit",
+		"image: {tag: 1.10}":                          "tag",
+		"namespaces: ['a,b']":                         "namespaces",
+		"namespaces: [kube-system]":                   "excludedNamespaces",
+		"certManager: {issuerRef: {kind: Issuer}}":    "name",
+	} {
+		// The first line of the error is the command.
+		if _, err := e.render(values); err == nil || !strings.Contains(strings.SplitN(err.Error(), "\n", 2)[1], want) {
+			t.Errorf("%s: want an error that names %q, got %v", values, want, err)
+		}
+	}
+}
+
+func TestValuesReachThePodAndTheConfiguration(t *testing.T) {
+	e := shared(t)
+	const values = `
+image: {repository: example.com/evenkeel, tag: 20261225}
+imagePullSecrets: [{name: pull}]
+excludedNamespaces: ["123", "true"]
+webhook:
+  hostNetwork: true
+  port: 10260
+  priorityClassName: high
+  nodeSelector: {kubernetes.io/os: null, system: true}
+  tolerations: [{key: CriticalAddonsOnly, operator: Exists}]
+  affinity: {podAntiAffinity: {}}
+  resources: null
+  podLabels: {team: "a: b", app.kubernetes.io/name: mine}
+  configurationAnnotations: {admissions.enforcer/disabled: true}
+`
+	pod := renderOne[appsv1.Deployment](e, values, "webhook-deployment.yaml").Spec.Template
+	container := pod.Spec.Containers[0]
+	configuration := renderOne[admissionregistrationv1.MutatingWebhookConfiguration](e, values, "webhook-configuration.yaml")
+	byDefault := renderOne[appsv1.Deployment](e, "", "webhook-deployment.yaml").Spec.Template.Spec
+	for _, c := range [][2]string{
+		{container.Image, "example.com/evenkeel:20261225"},
+		{asJSON(pod.Spec.ImagePullSecrets), `[{"name":"pull"}]`},
+		{asJSON(pod.Spec.HostNetwork) + " " + asJSON(container.Ports[0].ContainerPort), "true 10260"},
+		{pod.Spec.PriorityClassName + " " + byDefault.PriorityClassName, "high system-cluster-critical"},
+		{asJSON(pod.Spec.NodeSelector), `{"system":"true"}`},
+		{asJSON(pod.Spec.Tolerations), `[{"key":"CriticalAddonsOnly","operator":"Exists"}]`},
+		{asJSON(pod.Spec.Affinity), `{"podAntiAffinity":{}}`},
+		{asJSON(container.Resources), "{}"},
+		{pod.Labels["team"] + ", " + pod.Labels["app.kubernetes.io/name"], "a: b, evenkeel"},
+		{asJSON(configuration.Annotations), `{"admissions.enforcer/disabled":"true"}`},
+		{asJSON(configuration.Webhooks[0].NamespaceSelector.MatchExpressions[1].Values), `["123","true","evenkeel-system"]`},
+	} {
+		expect(t, "rendered", c[0], c[1])
+	}
+}

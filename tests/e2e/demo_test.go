@@ -1,0 +1,63 @@
+package e2e
+
+import (
+	"bufio"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
+)
+
+// processesIn lists the processes whose working folder is under dir.
+func processesIn(dir string) []string {
+	var found []string
+	links, _ := filepath.Glob("/proc/[0-9]*/cwd")
+	for _, link := range links {
+		if cwd, _ := os.Readlink(link); strings.HasPrefix(cwd, dir) {
+			found = append(found, link)
+		}
+	}
+	return found
+}
+
+func TestTheDemoKeepsItsClusterAndThenLeavesNothing(t *testing.T) {
+	e := shared(t)
+	binary := filepath.Join(t.TempDir(), "demo")
+	_, err := process.Output(exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", binary, "../demo"))
+	e.must(err)
+
+	output, input, err := os.Pipe()
+	e.must(err)
+	defer output.Close()
+	cmd := exec.CommandContext(t.Context(), binary, "--keep")
+	cmd.Stdout, cmd.Stderr = input, input
+	demo, err := process.Start(cmd)
+	input.Close()
+	e.must(err)
+	defer demo.Stop(time.Minute)
+
+	var printed strings.Builder
+	var kubeconfig string
+	for lines := bufio.NewScanner(output); kubeconfig == "" && lines.Scan(); {
+		printed.WriteString(lines.Text() + "\n")
+		_, kubeconfig, _ = strings.Cut(lines.Text(), "export KUBECONFIG=")
+	}
+	if !regexp.MustCompile(`(?s)roll out a new version +200 +120 +80 .*shrink again +8 +5 +3 .*steps: 0\n.*KUBECONFIG`).MatchString(printed.String()) {
+		t.Fatalf("the demo printed:\n%s", &printed)
+	}
+	pods := e.kubectl("get", "pods", "--namespace=shop", "-o=name", "--kubeconfig", kubeconfig)
+	expect(t, "pods in the kept cluster", strings.Count(pods, "\n"), 8)
+	dir := filepath.Dir(kubeconfig)
+	expect(t, "the control plane and the webhook", len(processesIn(dir)), 5)
+
+	demo.Stop(time.Minute)
+	expect(t, "exit code", demo.ExitCode(), 0)
+	expect(t, "processes left", len(processesIn(dir)), 0)
+	_, err = os.Stat(dir)
+	expect(t, "its folder is gone", os.IsNotExist(err), true)
+}

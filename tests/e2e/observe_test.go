@@ -1,0 +1,119 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/kubelet"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+const placedTotal = `evenkeel_admissions_total{outcome="placed",resource="pods"}`
+
+func (e env) calls() []testcluster.Call {
+	e.t.Helper()
+	calls, err := e.Calls()
+	e.must(err)
+	return calls
+}
+
+func (e env) webhookPod() *corev1.Pod {
+	e.t.Helper()
+	pods, err := e.Client.CoreV1().Pods(testcluster.Namespace).List(e.ctx(), metav1.ListOptions{})
+	e.must(err)
+	if len(pods.Items) != 1 {
+		e.t.Fatalf("%d webhook pods", len(pods.Items))
+	}
+	return &pods.Items[0]
+}
+
+// health fetches a path from the webhook's health port.
+func (e env) health(path string) (status int, body string, err error) {
+	address := kubelet.Address(e.webhookPod(), intstr.FromString("health"))
+	request, err := http.NewRequestWithContext(e.ctx(), http.MethodGet, "http://"+address+path, nil)
+	if err != nil {
+		return 0, "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, "", err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	return response.StatusCode, string(text), err
+}
+
+func (e env) metric(series string) int {
+	e.t.Helper()
+	_, text, err := e.health("/metrics")
+	e.must(err)
+	_, rest, _ := strings.Cut(text, "\n"+series+" ")
+	line, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(line, 64)
+	e.must(err)
+	return int(value)
+}
+
+func (e env) awaitNoReservations() {
+	e.t.Helper()
+	e.eventually("reservations to return to zero", func() error {
+		if n := e.metric("evenkeel_reservations"); n > 0 {
+			return fmt.Errorf("%d left", n)
+		}
+		return nil
+	})
+}
+
+// underTraffic repeats the calls from before the action until after it. None may fail.
+func (e env) underTraffic(action func(), calls ...func() error) {
+	e.t.Helper()
+	var stop atomic.Bool
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop.Store(true)
+
+	done := make([]atomic.Int64, len(calls))
+	for i, call := range calls {
+		running.Go(func() {
+			for !stop.Load() {
+				if err := call(); err != nil {
+					e.t.Errorf("call %d failed: %v", done[i].Load(), err)
+					stop.Store(true)
+				}
+				done[i].Add(1)
+			}
+		})
+	}
+	awaitMore := func() {
+		for i := range done {
+			target := done[i].Load() + 20
+			e.eventually("traffic", func() error {
+				if n := done[i].Load(); n < target && !stop.Load() {
+					return fmt.Errorf("%d calls", n)
+				}
+				return nil
+			})
+		}
+	}
+	awaitMore()
+	action()
+	awaitMore()
+}
+
+// probe fails unless the API server reaches the webhook, since it would otherwise admit the pod unplaced.
+func (a *app) probe() error {
+	pod, _, err := a.dryRun(barePod("probe"))
+	if err == nil && slotOf(pod) < 0 {
+		return fmt.Errorf("the pod was not placed: %v", pod.Annotations)
+	}
+	return err
+}
