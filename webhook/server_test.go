@@ -89,7 +89,7 @@ func TestShutdownFinishesCallsInFlight(t *testing.T) {
 	eventually(t, "the listener to close", func() bool {
 		connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", s.address)
 		if err == nil {
-			connection.Close()
+			_ = connection.Close()
 		}
 		return err != nil
 	})

@@ -69,7 +69,7 @@ func TestANewPodTakesTheEarliestMissingSlot(t *testing.T) {
 				w.show(peer)
 			}
 			var got []string
-			for range strings.Fields(c.want) {
+			for range strings.FieldsSeq(c.want) {
 				got = append(got, w.admit(slices.DeleteFunc([]podOption{c.pod}, func(o podOption) bool { return o == nil })...).place())
 			}
 			expect(t, "places", strings.Join(got, " "), c.want)

@@ -193,8 +193,8 @@ func (w *world) dryRun(pod *corev1.Pod) admitted {
 }
 
 // show has the watch deliver a pod, under a new name if it has none.
-func (w *world) show(pod *corev1.Pod, options ...podOption) *corev1.Pod {
-	pod = change(pod, options...)
+func (w *world) show(pod *corev1.Pod) *corev1.Pod {
+	pod = pod.DeepCopy()
 	if w.serial++; pod.Name == "" {
 		pod.Name = fmt.Sprint("pod-", w.serial)
 	}

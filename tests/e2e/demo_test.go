@@ -37,7 +37,7 @@ func TestTheDemoKeepsItsClusterAndThenLeavesNothing(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), binary, "--keep")
 	cmd.Stdout, cmd.Stderr = input, input
 	demo, err := process.Start(cmd)
-	input.Close()
+	_ = input.Close()
 	e.must(err)
 	defer demo.Stop(time.Minute)
 

@@ -31,7 +31,7 @@ func TestAChildDiesWithAKilledParent(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	cmd.Env, cmd.Stdout = append(os.Environ(), "BE_THE_PARENT=1"), input
 	parent, err := Start(cmd)
-	input.Close()
+	_ = input.Close()
 	if err != nil {
 		t.Fatal(err)
 	}
