@@ -35,12 +35,14 @@ linters:
           allow:
             - cmp$
             - container/list$
+            - crypto/sha256$
             - encoding/json$
             - errors$
             - fmt$
             - maps$
             - math$
             - math/bits$
+            - net/netip$
             - regexp$
             - slices$
             - strconv$
@@ -51,6 +53,7 @@ linters:
             - k8s.io/apimachinery/
             - k8s.io/component-helpers/
             - k8s.io/utils/ptr$
+            - github.com/go-logr/logr$ # only for Discard, which a helper asks for
             - github.com/evenkeel-k8s/evenkeel/shared/api
         shared:
           files: ["**/shared/**"]
@@ -65,6 +68,13 @@ linters:
           deny:
             - {pkg: github.com/evenkeel-k8s/evenkeel/jobs, desc: siblings meet only in cmd}
             - {pkg: github.com/evenkeel-k8s/evenkeel/certs, desc: siblings meet only in cmd}
+        jobs:
+          files: ["**/jobs/**"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/evenkeel-k8s/evenkeel/webhook, desc: siblings meet only in cmd}
+            - {pkg: github.com/evenkeel-k8s/evenkeel/certs, desc: siblings meet only in cmd}
+            - {pkg: github.com/evenkeel-k8s/evenkeel/jobs/, desc: no job imports another}
         certs:
           files: ["**/certs/**"]
           list-mode: lax

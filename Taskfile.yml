@@ -21,7 +21,7 @@ tasks:
 
   test:race:
     desc: Run the unit tests with the race detector
-    cmd: go test -count=1 -short -race ./cmd/... ./certs/... ./shared/... ./webhook/...
+    cmd: go test -count=1 -short -race ./cmd/... ./certs/... ./jobs/... ./shared/... ./webhook/...
 
   lint:
     desc: Run go vet and golangci-lint on all code

@@ -6,13 +6,13 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
-	"strings"
 	"time"
-	"unicode"
 
 	"golang.org/x/time/rate"
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
@@ -26,12 +26,14 @@ const (
 
 const outcomeFailedOpen scheduling.Outcome = "failed_open"
 
+type decider func(context.Context, *admissionv1.AdmissionRequest) (scheduling.Answer, error)
+
 // A guard serves one admission route and fails open: whatever goes wrong behind it, the object is
 // admitted, with a warning and a metric.
 type guard struct {
-	resource string
+	resource metav1.GroupVersionResource
 	ready    func() error
-	decide   func(context.Context, *admissionv1.AdmissionRequest) (scheduling.Answer, error)
+	decide   decider
 
 	metrics *metrics
 	log     *slog.Logger
@@ -53,19 +55,20 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer, reason := g.answer(r.Context(), req)
 	if reason != "" {
 		answer.Outcome = outcomeFailedOpen
-		g.metrics.failOpens.WithLabelValues(g.resource, reason).Inc()
+		g.metrics.failOpens.WithLabelValues(g.resource.Resource, reason).Inc()
 		g.logLimit.Do(func() {
-			g.log.Warn("admitted without placement", "resource", g.resource, "namespace", req.Namespace, "reason", reason, "warnings", answer.Warnings)
+			g.log.Warn("admitted without placement", "resource", g.resource.Resource, "namespace", req.Namespace, "reason", reason, "warnings", answer.Warnings)
 		})
 	}
 	for i, warning := range answer.Warnings {
-		answer.Warnings[i] = "evenkeel: " + printable(warning)
+		// Warnings quote users' text, and the API server drops one that has a control character.
+		answer.Warnings[i] = "evenkeel: " + report.Printable(warning)
 	}
-	g.metrics.admissions.WithLabelValues(g.resource, string(answer.Outcome)).Inc()
+	g.metrics.admissions.WithLabelValues(g.resource.Resource, string(answer.Outcome)).Inc()
 	if err := writeAllowed(w, req, answer.Patch, answer.Warnings); err != nil {
 		g.log.Debug("the caller left before the answer", "error", err)
 	}
-	g.metrics.duration.WithLabelValues(g.resource).Observe(time.Since(start).Seconds())
+	g.metrics.duration.WithLabelValues(g.resource.Resource).Observe(time.Since(start).Seconds())
 }
 
 // answer also returns the reason, if it is failing open.
@@ -80,6 +83,10 @@ func (g *guard) answer(ctx context.Context, req *admissionv1.AdmissionRequest) (
 		}
 	}()
 
+	// A pod's affinity cannot change after the create, so a patch to any other call would reject it.
+	if req.Operation != admissionv1.Create || req.Resource != g.resource || req.SubResource != "" {
+		return scheduling.Answer{Outcome: scheduling.Exempt}, ""
+	}
 	if err := g.ready(); err != nil {
 		return unchanged(err), reasonNotReady
 	}
@@ -91,15 +98,4 @@ func (g *guard) answer(ctx context.Context, req *admissionv1.AdmissionRequest) (
 		return answer, reasonUnplaceable
 	}
 	return answer, ""
-}
-
-// printable matters because warnings quote users' text, and the API server drops one that has a
-// control character.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
 }

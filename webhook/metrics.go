@@ -23,7 +23,7 @@ func newMetrics(b *books, certificates Certificates) *metrics {
 
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "evenkeel_reservations",
-		Help: "Admitted pods that the watch has yet to show.",
+		Help: "Admitted pods and nodes that the watches have yet to show.",
 	}, func() float64 { return float64(b.reservations()) })
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "evenkeel_certificate_expiry_timestamp_seconds",

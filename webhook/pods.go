@@ -23,10 +23,6 @@ type podHandler struct {
 }
 
 func (h podHandler) decide(ctx context.Context, req *admissionv1.AdmissionRequest) (scheduling.Answer, error) {
-	// Affinity cannot change after the create, so a patch to any other call would reject it.
-	if req.Operation != admissionv1.Create || req.Resource != podResource || req.SubResource != "" {
-		return scheduling.Answer{Outcome: scheduling.Exempt}, nil
-	}
 	pod, err := decodePod(req.Object.Raw)
 	if err != nil {
 		return scheduling.Answer{}, err

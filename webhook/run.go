@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -61,7 +62,7 @@ func Run(ctx context.Context, settings config.Webhook, cluster *rest.Config, cer
 		events: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "evenkeel"}),
 		log:    log,
 	}
-	feeds := newFeeds(clients, settings.WatchNamespaces, books)
+	feeds := newFeeds(clients, settings, books)
 	for _, f := range feeds {
 		// Not waited for: a reflector may sleep out its back-off, and has nothing to finish.
 		go f.run(background)
@@ -75,16 +76,21 @@ func Run(ctx context.Context, settings config.Webhook, cluster *rest.Config, cer
 
 func newServer(settings config.Webhook, books *books, synced func() error, certificates Certificates, log *slog.Logger) *server {
 	metrics := newMetrics(books, certificates)
-	metrics.declare(podResource.Resource)
 	routes := http.NewServeMux()
-	routes.Handle("POST /mutate-pods", &guard{
-		resource: podResource.Resource,
-		ready:    synced,
-		decide:   podHandler{books, settings.ReplaceAzureScheduler}.decide,
-		metrics:  metrics,
-		log:      log,
-		logLimit: rate.Sometimes{First: 10, Interval: time.Second},
-	})
+	for resource, decide := range map[metav1.GroupVersionResource]decider{
+		podResource:  podHandler{books, settings.ReplaceAzureScheduler}.decide,
+		nodeResource: nodeHandler{books, settings.Balancer()}.decide,
+	} {
+		metrics.declare(resource.Resource)
+		routes.Handle("POST /mutate-"+resource.Resource, &guard{
+			resource: resource,
+			ready:    synced,
+			decide:   decide,
+			metrics:  metrics,
+			log:      log,
+			logLimit: rate.Sometimes{First: 10, Interval: time.Second},
+		})
+	}
 	return &server{
 		routes:        routes,
 		synced:        synced,

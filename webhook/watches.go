@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/api/placementpolicy"
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
@@ -38,14 +39,21 @@ func newClients(cluster *rest.Config) (c clients, err error) {
 // feeds are all the watches of the ledger.
 type feeds []*feed
 
-func newFeeds(c clients, namespaces config.Names, b *books) feeds {
+func newFeeds(c clients, settings config.Webhook, b *books) feeds {
 	core, apps := c.typed.CoreV1(), c.typed.AppsV1()
-	nodeFact := func(node *metav1.PartialObjectMetadata) scheduling.Fact { return scheduling.NodeFact(node) }
+	balancer := settings.Balancer()
+	nodeFact := func(node *metav1.PartialObjectMetadata) scheduling.Fact { return balancer.NodeFact(node) }
 	all := feeds{
 		newFeed(b, scheduling.Nodes, "", c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes")), nodeFact),
 		newFeed(b, scheduling.Volumes, "", core.PersistentVolumes(), scheduling.VolumeFact),
 	}
+	if settings.ProbePort != 0 {
+		health := newFeed(b, scheduling.Results, "", core.ConfigMaps(string(settings.Namespace)), scheduling.HealthFact)
+		health.fields = metav1.ObjectNameField + "=" + api.JobObjectName(api.LBJob)
+		all = append(all, health)
+	}
 
+	namespaces := settings.WatchNamespaces
 	if len(namespaces) == 0 {
 		namespaces = config.Names{metav1.NamespaceAll}
 	}

@@ -58,3 +58,64 @@ webhook:
   affinity: {}
   podAnnotations: {}
   podLabels: {}
+
+# Run all enabled jobs in one Deployment, in place of the CronJobs. It allows schedules such as
+# "@every 10s". Its pod takes jobs.defaults, and its ServiceAccount has the rights of all those jobs.
+cron:
+  enabled: false
+
+jobs:
+  # Any of these may also be set under one job, where it replaces the default whole.
+  defaults:
+    # Report the changes and make none. The job then has only the rights to read.
+    dryRun: false
+    # A degraded run shows in the stored result and in Events. true also fails its Job.
+    failOnDegraded: false
+    timeZone: Etc/UTC
+    activeDeadlineSeconds: 300
+    startingDeadlineSeconds: 120
+    # Retries of a run that failed. Bad settings are not retried.
+    backoffLimit: 2
+    successfulJobsHistoryLimit: 1
+    failedJobsHistoryLimit: 3
+    resources:
+      requests:
+        cpu: 50m
+        memory: 64Mi
+      limits:
+        memory: 256Mi
+    priorityClassName: ""
+    nodeSelector:
+      kubernetes.io/os: linux
+    tolerations: []
+    affinity: {}
+    podAnnotations: {}
+    podLabels: {}
+
+  # Spreads nodes over the addresses of an NFS load balancer.
+  lbip:
+    enabled: false
+    schedule: "*/5 * * * *"
+    maxChanges: 500
+    # Spelled as in the driver's own --ip-addresses.
+    addresses: []
+    # By address; 1 where none is given.
+    weights: {}
+    # A label selector for the nodes that get an address, such as "pool in (a, b)". Empty is all.
+    selectNodes: ""
+    # A TCP port to check on each address, such as 2049. 0 is no check.
+    probePort: 0
+    # Also give nodes their address as they join. Off in a dry run.
+    admitNodes: true
+    annotation: nfs.lb.csi.storage.gke.io/assigned-ip
+    driver: nfs.lb.csi.storage.gke.io
+
+  # Scales Calico Typha with the number of nodes.
+  typha:
+    enabled: false
+    schedule: "* * * * *"
+    # namespace/name. Empty looks for calico-typha in calico-system and kube-system.
+    target: ""
+    # Unset means tigera. Or cluster-proportional-autoscaler's parameters, as YAML or as a string of JSON:
+    # rule: {linear: {nodesPerReplica: 100, min: 2}}
+    scaleDownDelay: 10m

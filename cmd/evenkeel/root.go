@@ -14,15 +14,22 @@ import (
 )
 
 const (
-	exitFailed = 1
-	exitUsage  = 2
+	exitFailed   = 1
+	exitUsage    = 2
+	exitDegraded = 3
 )
 
 // version is set at link time.
 var version = "dev"
 
-// A failure is an error of the work itself. Any other error is one of usage or configuration.
-type failure struct{ error }
+// An exit is an outcome of the work itself. Any other error is one of usage or configuration.
+type exit struct {
+	code int
+	// cause is nil if the command has already said what happened.
+	cause error
+}
+
+func (e exit) Error() string { return fmt.Sprint(e.cause) }
 
 // invocation is what every command is given.
 type invocation struct {
@@ -40,7 +47,7 @@ func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writ
 	}
 	root.PersistentFlags().StringVar(&in.kubeconfig, "kubeconfig", "", "path of the kubeconfig file (default: as kubectl, or the pod's own account)")
 	root.PersistentFlags().StringVar(&in.context, "context", "", "kubeconfig context to use")
-	root.AddCommand(webhookCommand(in), versionCommand())
+	root.AddCommand(webhookCommand(in), runCommand(in), cronCommand(in), versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -49,11 +56,14 @@ func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writ
 	if err == nil {
 		return 0
 	}
-	root.PrintErrln("evenkeel:", err)
-	if errors.As(err, &failure{}) {
-		return exitFailed
+	outcome, ok := errors.AsType[exit](err)
+	if !ok {
+		outcome = exit{exitUsage, err}
 	}
-	return exitUsage
+	if outcome.cause != nil {
+		root.PrintErrln("evenkeel:", outcome.cause)
+	}
+	return outcome.code
 }
 
 func versionCommand() *cobra.Command {
@@ -64,7 +74,7 @@ func versionCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if _, err := fmt.Fprintln(cmd.OutOrStdout(), "evenkeel", version); err != nil {
-				return failure{err}
+				return exit{exitFailed, err}
 			}
 			return nil
 		},

@@ -17,8 +17,8 @@ import (
 func webhookCommand(in *invocation) *cobra.Command {
 	return &cobra.Command{
 		Use:   "webhook",
-		Short: "Place pods by policy as they are created",
-		Long: `Serve /mutate-pods over TLS, and /healthz, /readyz and /metrics on the health address.
+		Short: "Place pods and nodes as they are created",
+		Long: `Serve /mutate-pods and /mutate-nodes over TLS, and /healthz, /readyz and /metrics on the health address.
 Settings are EVENKEEL_* environment variables; the chart sets them from its values.`,
 		Example: "  EVENKEEL_CERT_DIR=./tls EVENKEEL_WEBHOOK_ADDR=127.0.0.1:9443 evenkeel webhook",
 		Args:    cobra.NoArgs,
@@ -35,7 +35,7 @@ Settings are EVENKEEL_* environment variables; the chart sets them from its valu
 				return err
 			}
 			if err := webhook.Run(cmd.Context(), settings, connection, certificates, log); err != nil {
-				return failure{err}
+				return exit{exitFailed, err}
 			}
 			return nil
 		},

@@ -17,7 +17,7 @@ const (
 	AddedAnnotation = "evenkeel.io/added"
 )
 
-// IgnoreLabel opts a namespace or pod out when it is "true".
+// IgnoreLabel opts a namespace, pod or node out when it is "true".
 const IgnoreLabel = "evenkeel.io/ignore"
 
 // Names from Azure's placement policy plugin, which its users' tools may rely on.

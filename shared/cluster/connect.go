@@ -1,4 +1,4 @@
-// Package cluster is the door to Kubernetes: it finds the cluster and reads from it.
+// Package cluster is the door to Kubernetes: it finds the cluster, reads from it and patches it.
 package cluster
 
 import (

@@ -22,6 +22,7 @@ type Common struct {
 // Webhook holds the settings of `evenkeel webhook`.
 type Webhook struct {
 	Common
+	LoadBalancer
 
 	Addr       Address `env:"EVENKEEL_WEBHOOK_ADDR" envDefault:":9443"`
 	HealthAddr Address `env:"EVENKEEL_HEALTH_ADDR" envDefault:":8080"`
@@ -41,27 +42,33 @@ type Webhook struct {
 
 // Load reads a settings struct from KEY=value pairs. Spaces around a value do not count, and an
 // empty value means the default.
-func Load[T any](environ []string) (T, error) {
+func Load[T any](environ []string) (T, error) { return load[T](environ, "") }
+
+func load[T any](environ []string, prefix string) (T, error) {
 	values := env.ToMap(environ)
 	for key, value := range values {
-		values[key] = strings.TrimSpace(value)
+		// A byte-order mark comes along when a value is read from a file saved on Windows.
+		values[key] = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
 	}
 	settings, err := env.ParseAsWithOptions[T](env.Options{
 		Environment: values,
+		Prefix:      prefix,
 		FuncMap:     map[reflect.Type]env.ParserFunc{reflect.TypeFor[time.Duration](): parseDuration, reflect.TypeFor[bool](): parseBool},
 	})
-	var all env.AggregateError
-	if !errors.As(err, &all) {
-		return settings, err
+	problems := []error{err}
+	if all, ok := errors.AsType[env.AggregateError](err); ok {
+		problems = slices.Clone(all.Errors)
 	}
 
 	// The library names Go fields; users know the variables.
-	problems := slices.Clone(all.Errors)
 	for i, problem := range problems {
 		if bad, ok := errors.AsType[env.ParseError](problem); ok {
 			field, _ := reflect.TypeFor[T]().FieldByName(bad.Name)
-			problems[i] = fmt.Errorf("%s: %w", field.Tag.Get("env"), bad.Err)
+			problems[i] = fmt.Errorf("%s%s: %w", prefix, field.Tag.Get("env"), bad.Err)
 		}
+	}
+	if related, ok := any(settings).(interface{ check() error }); ok {
+		problems = append(problems, related.check())
 	}
 	return settings, errors.Join(problems...)
 }

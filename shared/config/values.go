@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -30,7 +31,7 @@ type Names []Name
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (n *Names) UnmarshalText(text []byte) error {
-	fields := strings.FieldsFunc(string(text), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	fields := splitList(string(text))
 	names := make(Names, len(fields))
 	errs := make([]error, len(fields))
 	for i, field := range fields {
@@ -56,6 +57,88 @@ func (a *Address) UnmarshalText(text []byte) error {
 	*a = Address(text)
 	return nil
 }
+
+// ObjectName is written namespace/name.
+type ObjectName struct{ namespace, name string }
+
+// Split returns the two parts, which are empty if it is unset.
+func (o ObjectName) Split() (namespace, name string) { return o.namespace, o.name }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (o *ObjectName) UnmarshalText(text []byte) error {
+	namespace, name, _ := strings.Cut(string(text), "/")
+	*o = ObjectName{strings.TrimSpace(namespace), strings.TrimSpace(name)}
+	if len(validation.IsDNS1123Label(o.namespace))+len(validation.IsDNS1123Subdomain(o.name)) > 0 {
+		return fmt.Errorf("%q is not namespace/name", text)
+	}
+	return nil
+}
+
+// AnnotationKey is a key that the API server accepts.
+type AnnotationKey string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (k *AnnotationKey) UnmarshalText(text []byte) error {
+	if len(validation.IsQualifiedName(strings.ToLower(string(text)))) > 0 {
+		return fmt.Errorf("%q is not an annotation key such as example.com/name", text)
+	}
+	*k = AnnotationKey(text)
+	return nil
+}
+
+// Selector is a label selector as kubectl takes it. Line breaks count as commas. Empty selects all.
+type Selector []labels.Requirement
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Selector) UnmarshalText(text []byte) (err error) {
+	var lines []string
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimFunc(line, separates); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	// Only separators would otherwise select every node.
+	if len(lines) == 0 {
+		return fmt.Errorf("%q is not a label selector", text)
+	}
+	if *s, err = labels.ParseToRequirements(strings.Join(lines, ",")); err != nil {
+		return fmt.Errorf("%q is not a label selector: %w", text, err)
+	}
+	return nil
+}
+
+// Port is a TCP port, or zero for none.
+type Port uint16
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Port) UnmarshalText(text []byte) error {
+	if strings.EqualFold(string(text), "off") {
+		return nil
+	}
+	n, err := strconv.ParseUint(string(text), 10, 16)
+	if err != nil {
+		return fmt.Errorf("%q is not a port from 1 to 65535, or off", text)
+	}
+	*p = Port(n)
+	return nil
+}
+
+// Count is a number of one or more, or zero if it is unset.
+type Count int
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *Count) UnmarshalText(text []byte) error {
+	n, err := strconv.Atoi(string(text))
+	if err != nil || n < 1 {
+		return fmt.Errorf("%q is not a whole number of 1 or more", text)
+	}
+	*c = Count(n)
+	return nil
+}
+
+func separates(r rune) bool { return r == ',' || unicode.IsSpace(r) }
+
+func splitList(text string) []string { return strings.FieldsFunc(text, separates) }
 
 func parseDuration(text string) (any, error) {
 	d, err := time.ParseDuration(text)

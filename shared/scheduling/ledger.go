@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"container/list"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ const (
 	Claims       Kind = "claims"
 	Volumes      Kind = "volumes"
 	Nodes        Kind = "nodes"
+	Results      Kind = "results"
 )
 
 type key struct {
@@ -61,6 +63,11 @@ type Ledger struct {
 	// byAge holds the same reservations, oldest first.
 	byAge list.List
 
+	// joining holds the nodes that were admitted and have yet to show, by name.
+	joining map[string]joiningNode
+	// loads counts nodes by load-balancer address, joining ones included.
+	loads map[netip.Addr]int
+
 	notices []Notice
 }
 
@@ -85,6 +92,8 @@ func NewLedger() *Ledger {
 		residents:    map[string][]*podFact{},
 		hostnames:    map[string][]*nodeFact{},
 		reservations: map[token]*reservation{},
+		joining:      map[string]joiningNode{},
+		loads:        map[netip.Addr]int{},
 	}
 }
 

@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,8 @@ import (
 type nodeFact struct {
 	name   string
 	labels labels.Set
+	// address is the load balancer's, if the node has one.
+	address netip.Addr
 }
 
 // NodeFact keeps a node's labels.
@@ -23,18 +26,21 @@ func (n *nodeFact) key() key { return key{Nodes, "", n.name} }
 
 func (n *nodeFact) same(other Fact) bool {
 	o, ok := other.(*nodeFact)
-	return ok && maps.Equal(n.labels, o.labels)
+	return ok && n.address == o.address && maps.Equal(n.labels, o.labels)
 }
 
 func (n *nodeFact) enter(l *Ledger) {
 	if hostname, ok := n.labels[corev1.LabelHostname]; ok {
 		l.hostnames[hostname] = append(l.hostnames[hostname], n)
 	}
+	l.stopJoining(n.name)
+	l.addLoad(n.address, 1)
 	l.recountOn(n.name)
 }
 
 func (n *nodeFact) leave(l *Ledger) {
 	unlist(l.hostnames, n.labels[corev1.LabelHostname], n)
+	l.addLoad(n.address, -1)
 	l.recountOn(n.name)
 }
 

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	uidPath          = "/metadata/uid"
 	annotationsPath  = "/metadata/annotations"
 	affinityPath     = "/spec/affinity"
 	nodeAffinityPath = affinityPath + "/nodeAffinity"
@@ -32,6 +33,11 @@ func (p *patch) add(path string, value any) {
 	*p = append(*p, operation{Op: "add", Path: path, Value: mustEncode(value)})
 }
 
+// test makes the whole patch depend on a value. Null matches a field that is missing.
+func (p *patch) test(path string, value any) {
+	*p = append(*p, operation{Op: "test", Path: path, Value: mustEncode(value)})
+}
+
 func (p *patch) remove(path string) { *p = append(*p, operation{Op: "remove", Path: path}) }
 
 func (p *patch) copy(from, path string) {
@@ -51,6 +57,30 @@ func appendAll[T any](p *patch, path string, length int, items []T) {
 
 var escapeKey = strings.NewReplacer("~", "~0", "/", "~1")
 
+func annotationPath(key string) string { return annotationsPath + "/" + escapeKey.Replace(key) }
+
+// testAnnotation depends on one annotation, or on there being none, since setting it then sets them all.
+func (p *patch) testAnnotation(annotations map[string]string, key string) {
+	switch value, has := annotations[key]; {
+	case has:
+		p.test(annotationPath(key), value)
+	case len(annotations) > 0:
+		p.test(annotationPath(key), nil)
+	default:
+		p.test(annotationsPath, nil)
+	}
+}
+
+// setAnnotation removes it for "".
+func (p *patch) setAnnotation(before map[string]string, key, value string) {
+	after := map[string]string{}
+	maps.Copy(after, before)
+	if after[key] = value; value == "" {
+		delete(after, key)
+	}
+	p.annotate(before, after)
+}
+
 // annotate turns the annotations from before into after, touching only those that differ.
 func (p *patch) annotate(before, after map[string]string) {
 	if len(before) == 0 && len(after) > 0 {
@@ -59,12 +89,12 @@ func (p *patch) annotate(before, after map[string]string) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(before)) {
 		if _, stays := after[key]; !stays {
-			p.remove(annotationsPath + "/" + escapeKey.Replace(key))
+			p.remove(annotationPath(key))
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(after)) {
 		if old, had := before[key]; !had || old != after[key] {
-			p.add(annotationsPath+"/"+escapeKey.Replace(key), after[key])
+			p.add(annotationPath(key), after[key])
 		}
 	}
 }

@@ -61,7 +61,7 @@ func PodFact(pod *corev1.Pod) Fact {
 // exempt reports a pod that no policy places or counts.
 func exempt(pod *corev1.Pod, owner owner) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror || owner.kind == daemonSetOwner || pod.Labels[api.IgnoreLabel] == "true"
+	return mirror || owner.kind == daemonSetOwner || ignored(pod.Labels)
 }
 
 func slotOf(pod *corev1.Pod) int32 {

@@ -56,14 +56,19 @@ type reservation struct {
 	counted mark
 }
 
-// Reservations returns how many admitted pods the watch has yet to show.
-func (l *Ledger) Reservations() int { return len(l.reservations) }
+// Reservations returns how many admitted pods and nodes the watches have yet to show.
+func (l *Ledger) Reservations() int { return len(l.reservations) + len(l.joining) }
 
-// Expire drops the reservations whose pods should have shown by now. Call it several times a second.
+// Expire drops the reservations whose objects should have shown by now. Call it several times a second.
 func (l *Ledger) Expire(now time.Time) {
 	for _, r := range l.reservations {
 		if age := now.Sub(r.made); age >= reservationLife || (r.doubted && age >= doubtedLife) {
 			l.release(r)
+		}
+	}
+	for name, node := range l.joining {
+		if now.Sub(node.admitted) >= reservationLife {
+			l.stopJoining(name)
 		}
 	}
 }

@@ -38,20 +38,13 @@ func run(keep bool) error {
 	defer cluster.Stop()
 
 	say("installing the chart")
-	if err := cluster.Deploy(ctx); err != nil {
+	if err := cluster.Deploy(ctx, values(addresses[:2])...); err != nil {
 		return err
 	}
-	say("letting 10 on-demand and 10 spot nodes join")
-	for _, capacity := range []string{testcluster.OnDemand, testcluster.Spot} {
-		if err := cluster.AddNodes(ctx, capacity, 10, nil); err != nil {
+	for _, part := range []func(context.Context, *testcluster.Cluster) error{showJoins, showPlacement, showLoadBalancer, showTypha} {
+		if err := part(ctx, cluster); err != nil {
 			return err
 		}
-	}
-	if err := cluster.AwaitWebhook(ctx); err != nil {
-		return err
-	}
-	if err := showPlacement(ctx, cluster); err != nil {
-		return err
 	}
 
 	if keep {

@@ -77,7 +77,7 @@ func showPlacement(ctx context.Context, cluster *testcluster.Cluster) error {
 			writes++
 		}
 	}
-	fmt.Printf("\nWrites by Evenkeel in the API server's audit log during these steps: %d\n", writes)
+	fmt.Printf("\nWrites by Evenkeel in the API server's audit log during these steps: %d\n\n", writes)
 	return nil
 }
 

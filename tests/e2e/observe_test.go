@@ -28,7 +28,7 @@ func (e env) calls() []testcluster.Call {
 
 func (e env) webhookPod() *corev1.Pod {
 	e.t.Helper()
-	pods, err := e.Client.CoreV1().Pods(testcluster.Namespace).List(e.ctx(), metav1.ListOptions{})
+	pods, err := e.Client.CoreV1().Pods(testcluster.Namespace).List(e.ctx(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=webhook"})
 	e.must(err)
 	if len(pods.Items) != 1 {
 		e.t.Fatalf("%d webhook pods", len(pods.Items))

@@ -20,10 +20,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
 {{- end -}}
 
-{{- define "evenkeel.webhook.selector" -}}
+{{/* Takes (list $ component). */}}
+{{- define "evenkeel.selector" -}}
 app.kubernetes.io/name: evenkeel
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
-app.kubernetes.io/component: webhook
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
 {{- end -}}
 
 {{/* The metadata of an object in the release's namespace. Takes (list $ name). */}}
@@ -53,6 +54,31 @@ labels:
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ include "evenkeel.text" (.tag | default $.Chart.AppVersion) }}{{ end }}
 {{- end -}}
+{{- end -}}
+
+{{/*
+The metadata of a pod. Takes (list $ component values). Our own pods never wait for our own
+webhook, whatever its namespaces and failure policy.
+*/}}
+{{- define "evenkeel.podMetadata" -}}
+{{- $values := last . -}}
+{{- $ours := merge (dict "evenkeel.io/ignore" "true") (include "evenkeel.selector" (initial .) | fromYaml) (include "evenkeel.labels" (first .) | fromYaml) -}}
+labels:
+  {{- include "evenkeel.texts" (merge $ours ($values.podLabels | default dict)) | nindent 2 }}
+{{- with $values.podAnnotations }}
+annotations:
+  {{- include "evenkeel.texts" . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{/* Variables from a dict. Kubernetes would expand $(NAME) in them, so each $ is doubled. */}}
+{{- define "evenkeel.env" -}}
+{{- range $name, $value := . }}
+{{- with include "evenkeel.text" (ternary "" $value (kindIs "invalid" $value)) }}
+- name: {{ $name }}
+  value: {{ replace "$" "$$" . | toJson }}
+{{- end }}
+{{- end }}
 {{- end -}}
 
 {{/* What every pod of ours has. Takes (list $ values), where values say where the pod may run. */}}
@@ -85,7 +111,8 @@ affinity:
 {{- end }}
 {{- end -}}
 
-{{/* What every container of ours has. Takes (list $ values), where values hold its resources. */}}
+{{/* What every container of ours has. Takes (list $ values), where values hold its resources.
+It ends inside env, for the caller to go on with. */}}
 {{- define "evenkeel.container" -}}
 {{- $root := first . -}}
 image: {{ include "evenkeel.image" $root | quote }}
@@ -99,6 +126,27 @@ securityContext:
 resources:
   {{- toYaml . | nindent 2 }}
 {{- end }}
+env:
+  - name: EVENKEEL_NAMESPACE
+    value: {{ quote $root.Release.Namespace }}
+  - name: EVENKEEL_LOG_LEVEL
+    value: {{ $root.Values.logLevel }}
+  {{- if dig "limits" "memory" "" ((last .).resources | default dict) }}
+  - name: GOMEMLIMIT
+    valueFrom:
+      resourceFieldRef:
+        resource: limits.memory
+        divisor: "1"
+  {{- end }}
+{{- end -}}
+
+{{/* Takes (list $ name). */}}
+{{- define "evenkeel.account" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "evenkeel.metadata" . | nindent 2 }}
 {{- end -}}
 
 {{/*

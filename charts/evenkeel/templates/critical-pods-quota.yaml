@@ -1,4 +1,8 @@
-{{- if and (hasPrefix "system-" (.Values.webhook.priorityClassName | default "")) (ne .Release.Namespace "kube-system") -}}
+{{- $critical := false -}}
+{{- range append (values .Values.jobs) .Values.webhook -}}
+{{- $critical = or $critical (hasPrefix "system-" (.priorityClassName | default "")) -}}
+{{- end -}}
+{{- if and $critical (ne .Release.Namespace "kube-system") -}}
 # Some clusters, GKE's among them, admit critical pods outside kube-system only where a quota
 # covers them. This one is meant to allow, not to limit.
 apiVersion: v1

@@ -22,28 +22,8 @@ metadata:
     {{- include "evenkeel.texts" . | nindent 4 }}
   {{- end }}
 webhooks:
-  - name: pods.evenkeel.io
-    admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
-    # A later webhook may change the labels or the affinity that the decision rested on.
-    reinvocationPolicy: IfNeeded
+  - {{- include "evenkeel.webhook.hook" (list . "pods") | nindent 4 }}
     failurePolicy: {{ .Values.webhook.podFailurePolicy }}
-    timeoutSeconds: 2
-    clientConfig:
-      service:
-        name: {{ include "evenkeel.webhook.name" . | quote }}
-        namespace: {{ quote .Release.Namespace }}
-        port: {{ .Values.webhook.servicePort }}
-        path: /mutate-pods
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [pods]
-        operations: [CREATE]
-        scope: Namespaced
-    objectSelector:
-      matchExpressions:
-        - {key: evenkeel.io/ignore, operator: NotIn, values: ["true"]}
     namespaceSelector:
       matchExpressions:
         - {key: evenkeel.io/ignore, operator: NotIn, values: ["true"]}
@@ -53,3 +33,33 @@ webhooks:
         {{- with .Values.namespaces }}
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ uniq . | toJson }}}
         {{- end }}
+  {{- if include "evenkeel.lbip.admitsNodes" . }}
+  - {{- include "evenkeel.webhook.hook" (list . "nodes") | nindent 4 }}
+    # Never Fail: the webhook needs a node to run on.
+    failurePolicy: Ignore
+  {{- end }}
+
+{{- define "evenkeel.webhook.hook" -}}
+{{- $root := first . -}}
+name: {{ last . }}.evenkeel.io
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+# A later webhook may change what the decision rested on.
+reinvocationPolicy: IfNeeded
+timeoutSeconds: 2
+clientConfig:
+  service:
+    name: {{ include "evenkeel.webhook.name" $root | quote }}
+    namespace: {{ quote $root.Release.Namespace }}
+    port: {{ $root.Values.webhook.servicePort }}
+    path: /mutate-{{ last . }}
+rules:
+  - apiGroups: [""]
+    apiVersions: [v1]
+    resources: [{{ last . }}]
+    operations: [CREATE]
+    scope: "*"
+objectSelector:
+  matchExpressions:
+    - {key: evenkeel.io/ignore, operator: NotIn, values: ["true"]}
+{{- end }}

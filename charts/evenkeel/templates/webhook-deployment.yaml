@@ -3,8 +3,6 @@
 {{- if eq (int $webhook.port) (int $webhook.healthPort) }}
 {{- fail "webhook.port and webhook.healthPort must differ" }}
 {{- end }}
-{{- /* Our own pods never wait for our own webhook, whatever its namespaces and failure policy. */ -}}
-{{- $labels := merge (dict "evenkeel.io/ignore" "true") (include "evenkeel.webhook.selector" . | fromYaml) (include "evenkeel.labels" . | fromYaml) ($webhook.podLabels | default dict) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -19,15 +17,10 @@ spec:
       maxUnavailable: {{ ternary 1 0 $webhook.hostNetwork }}
   selector:
     matchLabels:
-      {{- include "evenkeel.webhook.selector" . | nindent 6 }}
+      {{- include "evenkeel.selector" (list . "webhook") | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "evenkeel.texts" $labels | nindent 8 }}
-      {{- with $webhook.podAnnotations }}
-      annotations:
-        {{- include "evenkeel.texts" . | nindent 8 }}
-      {{- end }}
+      {{- include "evenkeel.podMetadata" (list . "webhook" $webhook) | nindent 6 }}
     spec:
       {{- include "evenkeel.podSpec" (list . $webhook) | nindent 6 }}
       serviceAccountName: {{ quote $name }}
@@ -37,24 +30,12 @@ spec:
       {{- end }}
       containers:
         - name: webhook
-          {{- include "evenkeel.container" (list . $webhook) | nindent 10 }}
           args: [webhook]
-          env:
+          {{- include "evenkeel.container" (list . $webhook) | nindent 10 }}
             - name: POD_IP
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
-            {{- if dig "limits" "memory" "" ($webhook.resources | default dict) }}
-            - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef:
-                  resource: limits.memory
-                  divisor: "1"
-            {{- end }}
-            - name: EVENKEEL_NAMESPACE
-              value: {{ quote .Release.Namespace }}
-            - name: EVENKEEL_LOG_LEVEL
-              value: {{ .Values.logLevel }}
             # The brackets are for IPv6, and do no harm to IPv4.
             - name: EVENKEEL_WEBHOOK_ADDR
               value: "[$(POD_IP)]:{{ $webhook.port }}"
@@ -67,6 +48,9 @@ spec:
             {{- with .Values.namespaces }}
             - name: EVENKEEL_WATCH_NAMESPACES
               value: {{ join "," . | quote }}
+            {{- end }}
+            {{- if include "evenkeel.lbip.admitsNodes" . }}
+            {{- include "evenkeel.job.lbip.env" .Values.jobs.lbip | trim | nindent 12 }}
             {{- end }}
             {{- if .Values.certManager.enabled }}
             - name: EVENKEEL_CERT_DIR

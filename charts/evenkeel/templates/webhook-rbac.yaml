@@ -1,8 +1,5 @@
 {{- $name := include "evenkeel.webhook.name" . -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "evenkeel.metadata" (list . $name) | nindent 2 }}
+{{ include "evenkeel.account" (list . $name) }}
 
 {{- define "evenkeel.webhook.clusterRules" }}
 - apiGroups: [""]
@@ -35,12 +32,20 @@ metadata:
 {{- include "evenkeel.grant" (dict "root" $ "name" (printf "%s-pods" $name) "account" $name "namespace" . "rules" (include "evenkeel.webhook.podRules" $)) }}
 {{- end }}
 
-{{- define "evenkeel.webhook.secretRules" }}
+{{- define "evenkeel.webhook.ownRules" }}
+{{- if not .Values.certManager.enabled }}
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [{{ include "evenkeel.webhook.secret" . | quote }}]
   verbs: [get, list, watch, update]
 {{- end }}
-{{- if not .Values.certManager.enabled }}
-{{- include "evenkeel.grant" (dict "root" . "name" $name "account" $name "namespace" .Release.Namespace "rules" (include "evenkeel.webhook.secretRules" .)) }}
+{{- if and (include "evenkeel.lbip.admitsNodes" .) .Values.jobs.lbip.probePort }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [evenkeel-lbip]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+{{- with include "evenkeel.webhook.ownRules" . }}
+{{- include "evenkeel.grant" (dict "root" $ "name" $name "account" $name "namespace" $.Release.Namespace "rules" .) }}
 {{- end }}

@@ -4,7 +4,7 @@ metadata:
   {{- include "evenkeel.metadata" (list . (include "evenkeel.webhook.name" .)) | nindent 2 }}
 spec:
   selector:
-    {{- include "evenkeel.webhook.selector" . | nindent 4 }}
+    {{- include "evenkeel.selector" (list . "webhook") | nindent 4 }}
   ports:
     - name: https
       port: {{ .Values.webhook.servicePort }}

@@ -30,6 +30,7 @@ type realPod struct {
 	dir     string
 
 	// Guarded by the kubelet's lock.
+	process   *process.Process
 	ended     bool
 	exitCodes []int
 }
@@ -61,6 +62,17 @@ func (k *Kubelet) ExitCodes(uid types.UID) []int {
 		return append([]int(nil), p.exitCodes...)
 	}
 	return nil
+}
+
+// Kill ends the processes of a ServiceAccount's pods at once, as a lost node would, and waits for that.
+func (k *Kubelet) Kill(account string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, p := range k.real {
+		if p.process != nil && p.pod.Spec.ServiceAccountName == account {
+			p.process.Stop(0)
+		}
+	}
 }
 
 // LogPath returns the file that holds a real pod's output. It outlasts the pod.
@@ -144,7 +156,11 @@ func (p *realPod) launch(ctx context.Context) (*process.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return process.StartLogged(cmd, p.kubelet.LogPath(p.pod))
+	// Under the lock, so that Kill finds the process by the time it can have done anything.
+	p.kubelet.mu.Lock()
+	defer p.kubelet.mu.Unlock()
+	p.process, err = process.StartLogged(cmd, p.kubelet.LogPath(p.pod))
+	return p.process, err
 }
 
 // watch probes the process until it ends or has to, and returns its exit code.

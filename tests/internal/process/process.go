@@ -82,10 +82,12 @@ func (p *Process) ExitCode() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// Stop asks the process to end, kills it after the grace period, and waits for it.
+// Stop asks the process to end, kills it after the grace period, and waits for it. With no grace it is not asked.
 func (p *Process) Stop(grace time.Duration) {
 	// Signalling fails only if it has ended already.
-	_ = p.cmd.Process.Signal(syscall.SIGTERM)
+	if grace > 0 {
+		_ = p.cmd.Process.Signal(syscall.SIGTERM)
+	}
 	select {
 	case <-p.done:
 	case <-time.After(grace):

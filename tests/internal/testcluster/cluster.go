@@ -39,7 +39,8 @@ type Cluster struct {
 	dir     string
 	network network
 	// lag delays everything that the API server sends to real pods.
-	lag atomic.Int64
+	lag         atomic.Int64
+	interceptor atomic.Pointer[Interceptor]
 	// undo runs in reverse at Stop.
 	undo []func()
 }
@@ -92,8 +93,12 @@ func (c *Cluster) startNodeSide(starting context.Context, api access) error {
 		factory.Shutdown()
 	})
 
-	direct := api.address
-	lagging, err := startProxy(ctx, c.network.anyPort(), &c.lag, func() (string, error) { return direct, nil })
+	// Real pods reach the API server through the lag, and then the interceptor.
+	intercepted, err := c.startInterceptor(ctx, api)
+	if err != nil {
+		return err
+	}
+	lagging, err := startProxy(ctx, c.network.anyPort(), &c.lag, func() (string, error) { return intercepted, nil })
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ const (
 // It waits until they can take pods.
 func (c *Cluster) AddNodes(ctx context.Context, capacity string, n int, labels map[string]string) error {
 	for i := range n {
-		node := newNode(fmt.Sprintf("%s-%d", capacity, i))
+		node := NewNode(fmt.Sprintf("%s-%d", capacity, i))
 		node.Labels[CapacityLabel] = capacity
 		node.Labels[corev1.LabelTopologyZone] = []string{"a", "b"}[i%2]
 		maps.Copy(node.Labels, labels)
@@ -43,7 +43,8 @@ func (c *Cluster) AddNodes(ctx context.Context, capacity string, n int, labels m
 	})
 }
 
-func newNode(name string) *corev1.Node {
+// NewNode returns a ready Linux node, as its kubelet would register it.
+func NewNode(name string) *corev1.Node {
 	size := corev1.ResourceList{
 		corev1.ResourceCPU:    resource.MustParse("32"),
 		corev1.ResourceMemory: resource.MustParse("128Gi"),

@@ -1,0 +1,40 @@
+{{- define "evenkeel.job.lbip.prefix" }}EVENKEEL_LB_{{ end -}}
+
+{{- define "evenkeel.job.lbip.env" -}}
+{{- $weights := list -}}
+{{- range $address, $weight := .weights -}}
+{{- $weights = append $weights (printf "%s=%d" $address (int $weight)) -}}
+{{- end -}}
+{{- include "evenkeel.env" (dict
+  "EVENKEEL_LB_IPS" (join "," .addresses)
+  "EVENKEEL_LB_WEIGHTS" (join "," $weights)
+  "EVENKEEL_LB_NODE_SELECTOR" .selectNodes
+  "EVENKEEL_LB_PROBE_PORT" .probePort
+  "EVENKEEL_LB_ANNOTATION" .annotation
+  "EVENKEEL_LB_DRIVER" .driver) -}}
+{{- end -}}
+
+{{- define "evenkeel.job.lbip.rules" }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list{{ if not .dryRun }}, patch{{ end }}]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments]
+  verbs: [list]
+{{- end -}}
+
+{{/* Takes the dict of evenkeel.grant, with the job in place of its rules and namespace. */}}
+{{- define "evenkeel.job.lbip.grants" -}}
+{{- include "evenkeel.grant" (merge (dict "rules" (include "evenkeel.job.lbip.rules" .job)) .) -}}
+{{- if not .job.dryRun -}}
+{{- /* Events about nodes live in the default namespace. */ -}}
+{{- include "evenkeel.grant" (merge (dict "name" (print .name "-events") "namespace" "default" "rules" (include "evenkeel.job.eventRules" .)) .) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Not empty if the webhook gives joining nodes their address. */}}
+{{- define "evenkeel.lbip.admitsNodes" -}}
+{{- with (include "evenkeel.enabledJobs" . | fromJson).lbip -}}
+{{- if and .admitNodes .addresses (not .dryRun) }}true{{ end -}}
+{{- end -}}
+{{- end -}}

@@ -1,0 +1,39 @@
+{{/*
+A job is a key under jobs in the values, and a file _job-NAME.tpl that defines evenkeel.job.NAME.prefix,
+.env and .grants. The other templates need no change for a new one.
+*/}}
+
+{{/* The enabled jobs by name, as JSON, each with the defaults filled in. */}}
+{{- define "evenkeel.enabledJobs" -}}
+{{- $jobs := dict -}}
+{{- range $name, $own := omit .Values.jobs "defaults" -}}
+{{- if $own.enabled -}}
+{{- /* Key by key, since merge would not let a job's false or 0 win. */ -}}
+{{- $job := deepCopy $.Values.jobs.defaults -}}
+{{- range $key, $value := $own -}}
+{{- $_ := set $job $key $value -}}
+{{- end -}}
+{{- $_ := set $jobs $name $job -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $jobs -}}
+{{- end -}}
+
+{{/* A job's variables. Takes (list name job). */}}
+{{- define "evenkeel.job.env" -}}
+{{- $job := last . -}}
+{{- $prefix := include (printf "evenkeel.job.%s.prefix" (first .)) . -}}
+{{- include "evenkeel.env" (dict (print $prefix "DRY_RUN") $job.dryRun (print $prefix "MAX_CHANGES") $job.maxChanges) -}}
+{{- include (printf "evenkeel.job.%s.env" (first .)) $job -}}
+{{- end -}}
+
+{{/* A little less than the Job has, so that a slow run can still store why it stopped. */}}
+{{- define "evenkeel.job.timeout" -}}
+{{ sub (int .activeDeadlineSeconds) 10 }}s
+{{- end -}}
+
+{{- define "evenkeel.job.eventRules" }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end -}}

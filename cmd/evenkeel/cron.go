@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
+)
+
+func cronCommand(in *invocation) *cobra.Command {
+	var flags jobFlags
+	return flags.addTo(&cobra.Command{
+		Use:   "cron",
+		Short: "Run jobs on their schedules, in one process",
+		Long: `Run each job that has a schedule, until stopped. It is for periods under a minute, or for use
+outside the cluster. A schedule is in UTC unless it starts with CRON_TZ=Zone.`,
+		Example: `  EVENKEEL_TYPHA_SCHEDULE='@every 10s' evenkeel cron
+  EVENKEEL_LB_IPS=10.0.0.1,10.0.0.2 EVENKEEL_LB_SCHEDULE='CRON_TZ=Europe/Oslo 0 6 * * *' evenkeel cron`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, settingsErr := config.Load[config.Runner](in.environ)
+			enabled, jobsErr := scheduledJobs(in.environ, settings)
+			connection, clusterErr := cluster.Connect(in.kubeconfig, in.context)
+			if err := errors.Join(settingsErr, jobsErr, clusterErr); err != nil {
+				return err
+			}
+			log := newLogger(cmd.ErrOrStderr(), settings.LogLevel)
+			runner, err := jobs.NewRunner(settings, connection, log)
+			if err != nil {
+				return err
+			}
+
+			var tasks []jobs.Task
+			for _, s := range enabled {
+				tasks = append(tasks, jobs.Task{Name: s.job.Name, Schedule: s.own.Schedule, Do: func(ctx context.Context) {
+					if err := flags.print(cmd, runner.Run(ctx, s.job, flags.dryRun || s.own.DryRun)); err != nil {
+						log.Error("cannot print the result", "error", err)
+					}
+				}})
+			}
+			jobs.Cron(cmd.Context(), tasks, log)
+			return nil
+		},
+	})
+}
+
+type scheduledJob struct {
+	job jobs.Job
+	own config.Job
+}
+
+func scheduledJobs(environ []string, settings config.Runner) ([]scheduledJob, error) {
+	var enabled []scheduledJob
+	var errs []error
+	var variables []string
+	for _, kind := range jobKinds {
+		job, own, err := kind.load(environ, settings)
+		errs, variables = append(errs, err), append(variables, kind.prefix+"SCHEDULE")
+		if own.Schedule.IsSet() {
+			enabled = append(enabled, scheduledJob{job, own})
+		}
+	}
+	if err := errors.Join(errs...); err != nil || len(enabled) > 0 {
+		return enabled, err
+	}
+	return nil, fmt.Errorf("no job has a schedule; set %s", strings.Join(variables, " or "))
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+)
+
+// jobFlags are those of run and cron.
+type jobFlags struct {
+	dryRun bool
+	format report.Format
+}
+
+func (f *jobFlags) addTo(cmd *cobra.Command) *cobra.Command {
+	f.format = report.Table
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the changes, and write nothing")
+	cmd.Flags().VarP(&f.format, "output", "o", "how to print results")
+	return cmd
+}
+
+func (f *jobFlags) print(cmd *cobra.Command, result report.Job) error {
+	return report.Report{Jobs: []report.Job{result}}.Print(cmd.OutOrStdout(), f.format)
+}
+
+func runCommand(in *invocation) *cobra.Command {
+	var flags jobFlags
+	return flags.addTo(&cobra.Command{
+		Use:   "run JOB",
+		Short: "Run one job once: " + strings.Join(jobNames(), " or "),
+		Long: `Run one job once, as its CronJob does. Settings are EVENKEEL_* environment variables.
+The exit code is 0 for done or skipped, 1 for failed, 2 for bad usage or settings, and 3 for degraded.`,
+		Example: `  EVENKEEL_LB_IPS=10.0.0.1,10.0.0.2 evenkeel run lbip --dry-run
+  evenkeel run typha -o json`,
+		ValidArgs: jobNames(),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 || !slices.Contains(jobNames(), args[0]) {
+				return fmt.Errorf("name one job, %s; got %q", strings.Join(jobNames(), " or "), args)
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, settingsErr := config.Load[config.Runner](in.environ)
+			job, own, jobErr := jobKinds[slices.Index(jobNames(), args[0])].load(in.environ, settings)
+			connection, clusterErr := cluster.Connect(in.kubeconfig, in.context)
+			if err := errors.Join(settingsErr, jobErr, clusterErr); err != nil {
+				return err
+			}
+			runner, err := jobs.NewRunner(settings, connection, newLogger(cmd.ErrOrStderr(), settings.LogLevel))
+			if err != nil {
+				return err
+			}
+
+			result := runner.Run(cmd.Context(), job, flags.dryRun || own.DryRun)
+			switch err := flags.print(cmd, result); {
+			case err != nil:
+				return exit{exitFailed, err}
+			case result.Result == report.Failed:
+				return exit{code: exitFailed}
+			case result.Result == report.Degraded && settings.FailOnDegraded:
+				return exit{code: exitDegraded}
+			}
+			return nil
+		},
+	})
+}

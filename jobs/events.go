@@ -1,0 +1,59 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+)
+
+// maxEvents applies to a run's changes, and again to its findings. The result has them all.
+const maxEvents = 20
+
+// announce makes an Event for each change, and for each finding that the last run did not have.
+// client-go's recorder would not do: it sends in the background, and the process is about to end.
+func (r *run) announce(ctx context.Context, result report.Job) {
+	var events []*corev1.Event
+	for _, step := range r.made[:min(len(r.made), maxEvents)] {
+		message := fmt.Sprintf("%s -> %s: %s", cmp.Or(step.From, "none"), cmp.Or(step.To, "none"), step.Reason)
+		events = append(events, r.event(step.Object, corev1.EventTypeNormal, strings.ToUpper(step.Action[:1])+step.Action[1:], message))
+	}
+	if result.Result == report.Failed && clip(result.Summary) != r.previous.result.Summary {
+		events = append(events, r.event(r.previous.object, corev1.EventTypeWarning, "RunFailed", result.Summary))
+	}
+
+	findings := r.findings()
+	// Past those that are stored, there is no telling which are new.
+	fresh := slices.DeleteFunc(findings[:min(len(findings), maxStored)], func(f Finding) bool {
+		f.Message = clip(f.Message)
+		return slices.Contains(r.previous.result.Findings, f.reported())
+	})
+	for _, f := range fresh[:min(len(fresh), maxEvents)] {
+		events = append(events, r.event(cmp.Or(f.Object, r.previous.object), corev1.EventTypeWarning, f.Reason, f.Message))
+	}
+
+	for _, event := range events {
+		if _, err := r.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
+			r.log.Warn("cannot create events", "namespace", event.Namespace, "error", err)
+			return
+		}
+	}
+}
+
+func (r *run) event(object corev1.ObjectReference, eventType, reason, message string) *corev1.Event {
+	now := metav1.Now()
+	return &corev1.Event{
+		// The API server wants those about a node in the default namespace.
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: r.objectName() + "-", Namespace: cmp.Or(object.Namespace, metav1.NamespaceDefault)},
+		InvolvedObject: object,
+		Type:           eventType, Reason: reason, Message: clip(message),
+		Source:         corev1.EventSource{Component: r.objectName()},
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+}

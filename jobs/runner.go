@@ -1,0 +1,149 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+)
+
+// wrapUpWithin is for storing the result and releasing the Lease, even after an interruption.
+const wrapUpWithin = 10 * time.Second
+
+// A Runner runs jobs against one cluster. It is safe for concurrent use.
+type Runner struct {
+	client   kubernetes.Interface
+	live     cluster.Live
+	settings config.Runner
+	log      *slog.Logger
+}
+
+// NewRunner makes no call yet.
+func NewRunner(settings config.Runner, connection *rest.Config, log *slog.Logger) (*Runner, error) {
+	client, err := kubernetes.NewForConfig(connection)
+	if err != nil {
+		return nil, err
+	}
+	return &Runner{client, cluster.NewLive(client.Discovery().RESTClient()), settings, log}, nil
+}
+
+// A run is one job being run once.
+type run struct {
+	*Runner
+	job     Job
+	dryRun  bool
+	started time.Time
+	log     *slog.Logger
+
+	// lease is nil in a dry run.
+	lease    *lease
+	previous stored
+	// plan is the latest, made holds the steps of all rounds that were applied, and failures those refused.
+	plan     Plan
+	made     []Step
+	deferred int
+	failures []Finding
+}
+
+// Run runs the job once. Whatever goes wrong is in the report. A dry run writes nothing at all.
+func (r *Runner) Run(ctx context.Context, job Job, dryRun bool) report.Job {
+	if timeout := r.settings.Timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the run took over %s", timeout))
+		defer cancel()
+	}
+	this := &run{Runner: r, job: job, dryRun: dryRun, started: time.Now().UTC().Truncate(time.Second), log: r.log.With("job", job.Name)}
+	var result report.Job
+	if dryRun {
+		result = this.preview(ctx)
+	} else {
+		result = this.underLease(ctx)
+	}
+	level := slog.LevelInfo
+	if result.Result == report.Failed || result.Result == report.Degraded {
+		level = slog.LevelWarn
+	}
+	this.log.Log(ctx, level, "run ended", "result", result.Result, "changes", len(result.Changes), "dryRun", dryRun, "summary", result.Summary)
+	return result
+}
+
+func (r *run) namespace() string  { return string(r.settings.Namespace) }
+func (r *run) objectName() string { return api.JobObjectName(r.job.Name) }
+
+func (r *run) preview(ctx context.Context) report.Job {
+	err := r.load(ctx)
+	if err == nil {
+		err = r.converge(ctx)
+	}
+	return r.report(err)
+}
+
+func (r *run) underLease(ctx context.Context) report.Job {
+	var err error
+	r.lease, ctx, err = acquire(ctx, r.client.CoordinationV1().Leases(r.namespace()), r.objectName())
+	if held, ok := errors.AsType[heldError](err); ok {
+		r.plan = Plan{Result: report.Skipped, Summary: held.Error()}
+		return r.report(nil)
+	}
+	if err != nil {
+		return r.report(err)
+	}
+
+	loadErr := r.load(ctx)
+	if err = loadErr; err == nil {
+		err = r.converge(ctx)
+	}
+	result := r.report(err)
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wrapUpWithin)
+	defer cancel()
+	// The result is the next holder's to write if the Lease is lost, and its memory is unknown if it did not load.
+	if r.lease.check() == nil && loadErr == nil {
+		r.announce(ctx, result)
+		if storeErr := r.store(ctx, result); storeErr != nil {
+			result = r.report(errors.Join(err, storeErr))
+		}
+	}
+	if err := r.lease.release(ctx); err != nil {
+		r.log.Warn("the Lease is left to run out", "error", err)
+	}
+	return result
+}
+
+func (r *run) findings() []Finding {
+	findings := append(append([]Finding(nil), r.failures...), r.plan.Findings...)
+	if r.deferred > 0 && len(r.made) >= r.job.MaxChanges {
+		findings = append(findings, Finding{Reason: "ChangeLimit", Message: fmt.Sprintf("a run makes at most %d changes; the rest wait for the next", r.job.MaxChanges)})
+	}
+	return findings
+}
+
+func (r *run) report(err error) report.Job {
+	result := report.Job{
+		Name: r.job.Name, Result: r.plan.Result, Summary: r.plan.Summary, Time: r.started, DryRun: r.dryRun,
+		Changes: []report.Change{}, Deferred: r.deferred, Findings: []report.Finding{}, Details: r.plan.Details,
+	}
+	if err != nil {
+		result.Result, result.Summary = report.Failed, err.Error()
+	}
+	if result.Details == nil {
+		result.Details = json.RawMessage("{}")
+	}
+	for _, step := range r.made {
+		result.Changes = append(result.Changes, step.change())
+	}
+	for _, finding := range r.findings() {
+		result.Findings = append(result.Findings, finding.reported())
+	}
+	return result
+}

@@ -1,0 +1,93 @@
+package typha
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+type snapshot struct {
+	settings config.Typha
+	// typha is nil if there is none.
+	typha *appsv1.Deployment
+	// scaledBy names another autoscaler that is at work on it.
+	scaledBy string
+	nodes    []scheduling.TyphaNode
+}
+
+func (s *snapshot) Plan(stored json.RawMessage, now time.Time) jobs.Plan {
+	if s.typha == nil {
+		var tried []string
+		for _, place := range places(s.settings) {
+			tried = append(tried, place.String())
+		}
+		return jobs.Plan{Result: report.Skipped, Summary: "there is no Deployment " + strings.Join(tried, " or ")}
+	}
+	var memory scheduling.TyphaMemory
+	if json.Unmarshal(stored, &memory) != nil {
+		memory = scheduling.TyphaMemory{} // the timer starts again, which is the safe way to be wrong
+	}
+	size := s.settings.Rule.Size(s.typha, s.nodes, memory, s.settings.ScaleDownDelay, now)
+	object := corev1.ObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.typha.Namespace, Name: s.typha.Name, UID: s.typha.UID}
+	rule := fmt.Sprintf("the %s rule gives %d for %d nodes and %d cores", size.Rule, size.Wanted, size.Nodes, size.Cores)
+
+	if why := s.whyLeftAlone(size.Current); why != "" {
+		message := fmt.Sprintf("%s; Evenkeel would choose %d", why, max(1, min(size.Wanted, size.Hosts)))
+		size.Target, size.LowerAt = size.Current, time.Time{}
+		return jobs.Plan{
+			Result: report.Skipped, Summary: message, Details: jobs.Encode(size),
+			Findings: []jobs.Finding{{Object: object, Reason: "LeftAlone", Message: message}},
+		}
+	}
+
+	plan := jobs.Plan{
+		Result: report.Done, Summary: fmt.Sprintf("Replicas when all is applied: %d; %s", size.Target, rule),
+		Details: jobs.Encode(size), Memory: jobs.Encode(size.Memory),
+	}
+	if !size.LowerAt.IsZero() {
+		plan.Summary += "; going down waits until " + size.LowerAt.Format(time.RFC3339)
+	}
+	if size.Wanted > size.Hosts {
+		plan.Result = report.Degraded
+		plan.Findings = []jobs.Finding{{
+			Object: object, Reason: "TooFewHosts",
+			Message: fmt.Sprintf("%d replicas are wanted, but only %d nodes can host the pod", size.Wanted, size.Hosts),
+		}}
+	}
+	if size.Patch != nil {
+		plan.Steps = []jobs.Step{{
+			Object: object, Action: "scale", From: strconv.Itoa(size.Current), To: strconv.Itoa(size.Target), Reason: rule,
+			Patch: cluster.Patch{Resource: deployments, Namespace: object.Namespace, Name: object.Name, Subresource: "scale", Body: size.Patch},
+		}}
+	}
+	return plan
+}
+
+// whyLeftAlone is empty if the Deployment is ours to scale.
+func (s *snapshot) whyLeftAlone(replicas int) string {
+	switch owner := metav1.GetControllerOfNoCopy(s.typha); {
+	case owner != nil && strings.HasPrefix(owner.APIVersion, "operator.tigera.io/"):
+		return fmt.Sprintf("the Tigera operator owns it, through %s %s", owner.Kind, owner.Name)
+	case owner != nil:
+		return fmt.Sprintf("%s %s owns it", owner.Kind, owner.Name)
+	case s.scaledBy != "":
+		return "it is scaled by " + s.scaledBy
+	case replicas == 0:
+		return "it is set to 0 replicas"
+	case s.typha.DeletionTimestamp != nil:
+		return "it is being deleted"
+	}
+	return ""
+}

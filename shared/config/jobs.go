@@ -1,0 +1,36 @@
+package config
+
+import (
+	"time"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+// Runner holds the settings of `evenkeel run` and `evenkeel cron`.
+type Runner struct {
+	Common
+
+	// MaxChanges is zero for each job's own default.
+	MaxChanges     Count         `env:"EVENKEEL_MAX_CHANGES"`
+	FailOnDegraded bool          `env:"EVENKEEL_FAIL_ON_DEGRADED" envDefault:"true"`
+	Timeout        time.Duration `env:"EVENKEEL_RUN_TIMEOUT" envDefault:"5m"`
+}
+
+// Job holds what every job has. Its variables start with the job's prefix; see LoadJob.
+type Job struct {
+	// Schedule enables the job under `evenkeel cron`.
+	Schedule   Schedule `env:"SCHEDULE"`
+	DryRun     bool     `env:"DRY_RUN" envDefault:"false"`
+	MaxChanges Count    `env:"MAX_CHANGES"`
+}
+
+// LoadJob reads the variables under a prefix such as EVENKEEL_LB_.
+func LoadJob(environ []string, prefix string) (Job, error) { return load[Job](environ, prefix) }
+
+// Typha holds the settings of the typha job.
+type Typha struct {
+	// Target is empty to look in the usual places.
+	Target         ObjectName           `env:"EVENKEEL_TYPHA_TARGET"`
+	Rule           scheduling.TyphaRule `env:"EVENKEEL_TYPHA_RULE" envDefault:"tigera"`
+	ScaleDownDelay time.Duration        `env:"EVENKEEL_TYPHA_SCALE_DOWN_DELAY" envDefault:"10m"`
+}

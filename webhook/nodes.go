@@ -1,0 +1,38 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubejson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+var nodeResource = metav1.GroupVersionResource{Version: "v1", Resource: "nodes"}
+
+type nodeHandler struct {
+	books    *books
+	balancer scheduling.Balancer
+}
+
+func (h nodeHandler) decide(_ context.Context, req *admissionv1.AdmissionRequest) (answer scheduling.Answer, err error) {
+	var node struct {
+		Metadata *metav1.ObjectMeta `json:"metadata"`
+	}
+	if err := kubejson.Unmarshal(req.Object.Raw, &node); err != nil {
+		return answer, fmt.Errorf("cannot read the node: %w", err)
+	}
+	if node.Metadata == nil {
+		return answer, errors.New("cannot read the node: it has no metadata")
+	}
+	h.books.with(func(l *scheduling.Ledger) {
+		answer = l.AdmitNode(scheduling.NodeRequest{Node: node.Metadata, Balancer: h.balancer, DryRun: ptr.Deref(req.DryRun, false), Now: time.Now()})
+	})
+	return answer, nil
+}
