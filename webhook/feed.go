@@ -37,7 +37,11 @@ type feed struct {
 	watch  cache.WatchFuncWithContext
 	reduce func(object any) (*entry, error)
 
-	synced atomic.Bool
+	// started stays set after the first list. synced is cleared when a right is refused, since the
+	// ledger would then stand still for good. Other failures pass, and old counts beat none meanwhile.
+	started, synced atomic.Bool
+	// failing and refused describe the latest call.
+	failing, refused atomic.Bool
 }
 
 type resourceClient[L runtime.Object] interface {
@@ -76,7 +80,9 @@ func (f *feed) run(ctx context.Context) {
 		ListWithContextFunc: f.listPage,
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector = f.fields
-			return f.watch(ctx, options)
+			w, err := f.watch(ctx, options)
+			f.note(err)
+			return w, err
 		},
 	}
 	reflector := cache.NewReflectorWithOptions(source, nil, f, cache.ReflectorOptions{
@@ -89,11 +95,21 @@ func (f *feed) run(ctx context.Context) {
 	reflector.RunWithContext(ctx)
 }
 
+func (f *feed) note(err error) {
+	refused := apierrors.IsForbidden(err)
+	if refused {
+		f.synced.Store(false)
+	}
+	f.refused.Store(refused)
+	f.failing.Store(err != nil && (!f.optional || !apierrors.IsNotFound(err)))
+}
+
 // listPage reduces each page as it comes, for API servers that cannot stream the first list.
 func (f *feed) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// With a resource version, the answer may be stale, and may ignore the page size.
 	options.ResourceVersion, options.FieldSelector = "", f.fields
 	page, err := f.list(ctx, options)
+	f.note(err)
 	if f.optional && apierrors.IsNotFound(err) {
 		return &metainternal.List{}, nil
 	}
@@ -141,6 +157,7 @@ func (f *feed) Replace(objects []any, _ string) error {
 	}
 	f.books.with(func(l *scheduling.Ledger) { l.Replace(f.kind, f.namespace, facts) })
 	f.synced.Store(true)
+	f.started.Store(true)
 	return nil
 }
 

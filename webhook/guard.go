@@ -32,7 +32,7 @@ type decider func(context.Context, *admissionv1.AdmissionRequest) (scheduling.An
 // admitted, with a warning and a metric.
 type guard struct {
 	resource metav1.GroupVersionResource
-	ready    func() error
+	ready    func(namespace string) error
 	decide   decider
 
 	metrics *metrics
@@ -87,7 +87,7 @@ func (g *guard) answer(ctx context.Context, req *admissionv1.AdmissionRequest) (
 	if req.Operation != admissionv1.Create || req.Resource != g.resource || req.SubResource != "" {
 		return scheduling.Answer{Outcome: scheduling.Exempt}, ""
 	}
-	if err := g.ready(); err != nil {
+	if err := g.ready(req.Namespace); err != nil {
 		return unchanged(err), reasonNotReady
 	}
 	answer, err := g.decide(ctx, req)

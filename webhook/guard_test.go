@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 func TestItFailsOpen(t *testing.T) {
@@ -20,7 +22,8 @@ func TestItFailsOpen(t *testing.T) {
 		pod          string
 		reason, says string
 	}{
-		"before the watches have synced": {func(s *testServer) { s.behind.Store(true) }, plainPod, "not_ready", "still reading pods"},
+		"before the watches have synced": {func(s *testServer) { s.setSynced(false) }, plainPod, "not_ready", "still reading pods"},
+		"once a right is taken away":     {func(s *testServer) { s.pods.note(apierrors.NewForbidden(schema.GroupResource{}, "", io.EOF)) }, plainPod, "not_ready", "no right to list and watch pods"},
 		"on a pod it cannot read":        {func(*testServer) {}, `{"metadata": {"labels": 7}, "spec": {}}`, "error", "cannot read the pod"},
 		"on a pod with no spec":          {func(*testServer) {}, `{"metadata": {}}`, "error", "no spec"},
 		"on no pod":                      {func(*testServer) {}, `null`, "error", "cannot read the pod"},
@@ -136,5 +139,14 @@ func TestOversizedAndSlowBodiesAreCutOff(t *testing.T) {
 				t.Errorf("status %d, want %d", response.StatusCode, c.status)
 			}
 		})
+	}
+}
+
+func TestAPassingWatchFailureShowsButPodsAreStillPlaced(t *testing.T) {
+	s := startServer(t)
+	s.pods.note(io.ErrUnexpectedEOF)
+	s.expectMetric("evenkeel_watches_failing 1")
+	if s.allowed(s.post(reviewOf(plainPod))).Patch == nil {
+		t.Error("the pod was not placed")
 	}
 }

@@ -5,13 +5,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,7 +37,7 @@ type testServer struct {
 	*server
 	t               *testing.T
 	books           *books
-	behind          atomic.Bool
+	pods            *feed
 	address, health string
 	trust           *tls.Config
 	client          *http.Client
@@ -71,13 +69,9 @@ func startServer(t *testing.T, adjust ...func(*testServer)) *testServer {
 	s.client = &http.Client{Transport: &http.Transport{TLSClientConfig: s.trust, MaxIdleConnsPerHost: 100}}
 	s.setPolicy("split", `{"podSelector": {}, "nodeSelector": {"matchLabels": {"capacity": "spot"}}, "enforcementMode": "Strict", "policy": {"targetSize": "50%"}}`)
 
-	synced := func() error {
-		if s.behind.Load() {
-			return errors.New("still reading pods")
-		}
-		return nil
-	}
-	s.server = newServer(config.Webhook{}, s.books, synced, &fixedCertificate{must(tls.X509KeyPair(certificate, key))}, log)
+	s.pods = &feed{kind: scheduling.Pods}
+	s.setSynced(true)
+	s.server = newServer(config.Webhook{}, s.books, feeds{s.pods}, &fixedCertificate{must(tls.X509KeyPair(certificate, key))}, log)
 	for _, change := range adjust {
 		change(s)
 	}
@@ -90,6 +84,11 @@ func startServer(t *testing.T, adjust ...func(*testServer)) *testServer {
 	go func() { s.stopped <- s.serve(ctx, admission, health) }()
 	t.Cleanup(s.client.CloseIdleConnections)
 	return s
+}
+
+func (s *testServer) setSynced(synced bool) {
+	s.pods.started.Store(synced)
+	s.pods.synced.Store(synced)
 }
 
 func (s *testServer) setPolicy(name, spec string) {

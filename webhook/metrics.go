@@ -16,7 +16,7 @@ type metrics struct {
 	duration    *prometheus.HistogramVec
 }
 
-func newMetrics(b *books, certificates Certificates) *metrics {
+func newMetrics(b *books, feeds feeds, certificates Certificates) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(registry)
@@ -25,6 +25,10 @@ func newMetrics(b *books, certificates Certificates) *metrics {
 		Name: "evenkeel_reservations",
 		Help: "Admitted pods and nodes that the watches have yet to show.",
 	}, func() float64 { return float64(b.reservations()) })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "evenkeel_watches_failing",
+		Help: "Watches whose latest call to the API server failed.",
+	}, func() float64 { return float64(feeds.failing()) })
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "evenkeel_certificate_expiry_timestamp_seconds",
 		Help: "When the certificate being served expires, or 0 if there is none yet.",

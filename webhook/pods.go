@@ -46,9 +46,10 @@ type podFields struct {
 		OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
 	} `json:"metadata"`
 	Spec *struct {
-		NodeName      string            `json:"nodeName"`
-		NodeSelector  map[string]string `json:"nodeSelector"`
-		SchedulerName string            `json:"schedulerName"`
+		NodeName      string              `json:"nodeName"`
+		NodeSelector  map[string]string   `json:"nodeSelector"`
+		SchedulerName string              `json:"schedulerName"`
+		Tolerations   []corev1.Toleration `json:"tolerations"`
 		Affinity      *struct {
 			NodeAffinity *corev1.NodeAffinity `json:"nodeAffinity"`
 		} `json:"affinity"`
@@ -73,7 +74,10 @@ func decodePod(raw []byte) (*corev1.Pod, error) {
 			Annotations:     in.Metadata.Annotations,
 			OwnerReferences: in.Metadata.OwnerReferences,
 		},
-		Spec: corev1.PodSpec{NodeName: in.Spec.NodeName, NodeSelector: in.Spec.NodeSelector, SchedulerName: in.Spec.SchedulerName},
+		Spec: corev1.PodSpec{
+			NodeName: in.Spec.NodeName, NodeSelector: in.Spec.NodeSelector,
+			SchedulerName: in.Spec.SchedulerName, Tolerations: in.Spec.Tolerations,
+		},
 	}
 	if in.Spec.Affinity != nil {
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: in.Spec.Affinity.NodeAffinity}

@@ -71,11 +71,11 @@ func Run(ctx context.Context, settings config.Webhook, cluster *rest.Config, cer
 	running.Go(func() { certificates.Run(background) })
 
 	log.Info("listening", "webhook", admission.Addr().String(), "health", health.Addr().String())
-	return newServer(settings, books, feeds.synced, certificates, log).serve(ctx, admission, health)
+	return newServer(settings, books, feeds, certificates, log).serve(ctx, admission, health)
 }
 
-func newServer(settings config.Webhook, books *books, synced func() error, certificates Certificates, log *slog.Logger) *server {
-	metrics := newMetrics(books, certificates)
+func newServer(settings config.Webhook, books *books, feeds feeds, certificates Certificates, log *slog.Logger) *server {
+	metrics := newMetrics(books, feeds, certificates)
 	routes := http.NewServeMux()
 	for resource, decide := range map[metav1.GroupVersionResource]decider{
 		podResource:  podHandler{books, settings.ReplaceAzureScheduler}.decide,
@@ -84,7 +84,7 @@ func newServer(settings config.Webhook, books *books, synced func() error, certi
 		metrics.declare(resource.Resource)
 		routes.Handle("POST /mutate-"+resource.Resource, &guard{
 			resource: resource,
-			ready:    synced,
+			ready:    feeds.current,
 			decide:   decide,
 			metrics:  metrics,
 			log:      log,
@@ -93,7 +93,7 @@ func newServer(settings config.Webhook, books *books, synced func() error, certi
 	}
 	return &server{
 		routes:        routes,
-		synced:        synced,
+		synced:        feeds.started,
 		certificates:  certificates,
 		metrics:       metrics,
 		shutdownDelay: settings.ShutdownDelay,

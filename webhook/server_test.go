@@ -48,11 +48,11 @@ func TestAPodFromANewerKubernetesKeepsItsFields(t *testing.T) {
 }
 
 func TestItIsReadyOnlyOnceSynced(t *testing.T) {
-	s := startServer(t, func(s *testServer) { s.behind.Store(true) })
+	s := startServer(t, func(s *testServer) { s.setSynced(false) })
 	if live, ready := s.get("/healthz"), s.get("/readyz"); live.status != 200 || ready.status != 503 || !strings.Contains(ready.body, "pods") {
 		t.Errorf("before: healthz %+v, readyz %+v", live, ready)
 	}
-	s.behind.Store(false)
+	s.setSynced(true)
 	if ready := s.get("/readyz"); ready.status != 200 {
 		t.Errorf("after: readyz %+v", ready)
 	}

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
@@ -18,9 +17,8 @@ import (
 )
 
 type clients struct {
-	typed    kubernetes.Interface
-	dynamic  dynamic.Interface
-	metadata metadata.Interface
+	typed   kubernetes.Interface
+	dynamic dynamic.Interface
 }
 
 func newClients(cluster *rest.Config) (c clients, err error) {
@@ -29,10 +27,7 @@ func newClients(cluster *rest.Config) (c clients, err error) {
 	if c.typed, err = kubernetes.NewForConfig(protobuf); err != nil {
 		return c, err
 	}
-	if c.dynamic, err = dynamic.NewForConfig(cluster); err != nil {
-		return c, err
-	}
-	c.metadata, err = metadata.NewForConfig(cluster)
+	c.dynamic, err = dynamic.NewForConfig(cluster)
 	return c, err
 }
 
@@ -41,10 +36,8 @@ type feeds []*feed
 
 func newFeeds(c clients, settings config.Webhook, b *books) feeds {
 	core, apps := c.typed.CoreV1(), c.typed.AppsV1()
-	balancer := settings.Balancer()
-	nodeFact := func(node *metav1.PartialObjectMetadata) scheduling.Fact { return balancer.NodeFact(node) }
 	all := feeds{
-		newFeed(b, scheduling.Nodes, "", c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes")), nodeFact),
+		newFeed(b, scheduling.Nodes, "", core.Nodes(), settings.Balancer().NodeFact),
 		newFeed(b, scheduling.Volumes, "", core.PersistentVolumes(), scheduling.VolumeFact),
 	}
 	if settings.ProbePort != 0 {
@@ -76,12 +69,36 @@ func newFeeds(c clients, settings config.Webhook, b *books) feeds {
 	return all
 }
 
-// synced names a feed that has yet to deliver its first full list.
-func (all feeds) synced() error {
+// started names a feed that has yet to deliver its first list. It does not wait for one listed
+// namespace that is closed to us, as a deleted one is, since that would leave all others unserved.
+func (all feeds) started() error {
 	for _, f := range all {
-		if !f.synced.Load() {
+		if !f.started.Load() && (f.namespace == "" || !f.refused.Load()) {
 			return fmt.Errorf("still reading %s", f.name())
 		}
 	}
 	return nil
+}
+
+// current names a feed without which we cannot decide for a namespace.
+func (all feeds) current(namespace string) error {
+	for _, f := range all {
+		switch {
+		case f.namespace != "" && f.namespace != namespace:
+		case f.refused.Load():
+			return fmt.Errorf("no right to list and watch %s", f.name())
+		case !f.synced.Load():
+			return fmt.Errorf("still reading %s", f.name())
+		}
+	}
+	return nil
+}
+
+func (all feeds) failing() (n int) {
+	for _, f := range all {
+		if f.failing.Load() {
+			n++
+		}
+	}
+	return n
 }

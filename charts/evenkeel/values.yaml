@@ -49,6 +49,7 @@ webhook:
     requests:
       cpu: 100m
       memory: 128Mi
+    # Raise this too, if you raise the request past it.
     limits:
       memory: 256Mi
   priorityClassName: system-cluster-critical

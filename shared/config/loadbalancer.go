@@ -17,7 +17,7 @@ import (
 
 const (
 	maxAddresses = 1000
-	maxWeight = 1_000_000
+	maxWeight    = 1_000_000
 )
 
 // LoadBalancer holds the settings that the lbip job and node admission share.

@@ -15,7 +15,7 @@ import (
 // A Request asks where a pod that is being created belongs.
 type Request struct {
 	// Pod needs its metadata, with the namespace, and of its spec the node name, node selector,
-	// affinity, scheduler name and volumes. It is not changed.
+	// affinity, tolerations, scheduler name and volumes. It is not changed.
 	Pod *corev1.Pod
 	// Size is the length of the whole pod as JSON.
 	Size int
@@ -64,7 +64,8 @@ type admission struct {
 	// earlier is set when the API server is calling again about a pod that we have just placed.
 	earlier *reservation
 	// bare is the pod without what an earlier admission added to it.
-	bare barePod
+	bare     barePod
+	warnings []string
 }
 
 // Admit decides where a new pod belongs and, unless it is a dry run, reserves its slot.
@@ -97,8 +98,7 @@ func (l *Ledger) Admit(req Request) Answer {
 			placing, err := a.place(ns, p, common)
 			switch {
 			case err == nil:
-				answer.Outcome, answer.Patch = Placed, placing
-				return answer
+				return Answer{Placed, placing, append(answer.Warnings, a.warnings...)}
 			case errors.Is(err, errBehind):
 				return Answer{Outcome: Wait}
 			}
@@ -120,8 +120,8 @@ func (a *admission) place(ns *namespace, p *policy, start patch) ([]byte, error)
 		return nil, err
 	}
 	own := a.bare.wishes()
-	ties, complete := a.ledger.volumeTies(ns, a.Pod)
-	if !complete && a.mayWait(briefPatience) {
+	storage := a.ledger.storageOf(ns, a.Pod)
+	if storage.unseen && a.mayWait(briefPatience) {
 		return nil, errBehind
 	}
 	at, kept, err := a.choose(ns, p, a.ledger.allowedGroups(p, own))
@@ -131,13 +131,18 @@ func (a *admission) place(ns *namespace, p *policy, start patch) ([]byte, error)
 
 	g := &p.groups[at.group]
 	s := stamp{
-		policy: p.name(),
-		group:  g,
-		slot:   at.slot,
-		// Required affinity would hang a pod whose volume the group cannot reach.
-		required: p.required && a.ledger.reaches(g, own, ties),
+		policy:   p.name(),
+		group:    g,
+		slot:     at.slot,
+		required: p.required,
 		// A restored pod keeps its cost for the ReplicaSet that will adopt it.
-		cost: a.owner.kind == replicaSetOwner || (kept && a.bare.hadCost),
+		cost: a.owner.kind == replicaSetOwner || a.owner.kind == replicationControllerOwner || (kept && a.bare.hadCost),
+	}
+	if p.required {
+		if why := a.ledger.whyItMayHang(g, own, a.Pod.Spec.Tolerations, storage); why != "" {
+			s.required = false
+			a.warnings = append(a.warnings, fmt.Sprintf("%s only prefers group %q for this pod, since %s", p, g.name, why))
+		}
 	}
 	switch {
 	case a.earlier != nil:
@@ -178,7 +183,11 @@ func (a *admission) choose(ns *namespace, p *policy, allowed []bool) (at place, 
 		return place{}, false, errBehind
 	}
 
-	defer a.setAside(ns)()
+	doubtful, unsettled := p.doubtfulFor(ns, a.owner)
+	if unsettled && a.mayWait(briefPatience) {
+		return place{}, false, errBehind
+	}
+	defer a.setAside(ns, doubtful)()
 	peers := p.peersOf(a.owner)
 	if at, ok := a.arrivedWith(peers); ok && allowed[at.group] {
 		return at, true, nil
@@ -201,9 +210,8 @@ func (a *admission) arrivedWith(peers peers) (place, bool) {
 	return at, a.owner.kind == noOwner && fitsPolicy && !peers.holds(at.slot)
 }
 
-// setAside takes whatever stands for this very pod out of the counts, and returns the undo.
-func (a *admission) setAside(ns *namespace) (undo func()) {
-	var marks []*mark
+// setAside takes the marks, and whatever stands for this very pod, out of the counts. It returns the undo.
+func (a *admission) setAside(ns *namespace, marks []*mark) (undo func()) {
 	if pod := ns.pod(a.Pod.Name); pod != nil {
 		marks = append(marks, &pod.counted)
 	}

@@ -22,6 +22,8 @@ type group struct {
 	required, preferred []term
 	// annotations are what the policy's kind puts on a pod, besides ours.
 	annotations map[string]string
+	// witness is the node that last proved able to take a pod, and so spares most searches.
+	witness string
 }
 
 func (g *group) contains(nodeLabels labels.Set) bool {

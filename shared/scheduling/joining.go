@@ -13,11 +13,6 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 )
 
-// NodeFact keeps a node's labels and its address under this balancer.
-func (b Balancer) NodeFact(node metav1.Object) Fact {
-	return &nodeFact{name: node.GetName(), labels: node.GetLabels(), address: ParseIP(node.GetAnnotations()[b.Annotation])}
-}
-
 type healthFact struct {
 	name string
 	down []string

@@ -58,6 +58,8 @@ type Ledger struct {
 	residents map[string][]*podFact
 	// hostnames finds nodes by their hostname label, which need not be their name.
 	hostnames map[string][]*nodeFact
+	// available lists the volumes that wait for a claim, by storage class.
+	available map[string][]*volumeFact
 
 	reservations map[token]*reservation
 	// byAge holds the same reservations, oldest first.
@@ -91,6 +93,7 @@ func NewLedger() *Ledger {
 		stale:        map[*namespace]bool{},
 		residents:    map[string][]*podFact{},
 		hostnames:    map[string][]*nodeFact{},
+		available:    map[string][]*volumeFact{},
 		reservations: map[token]*reservation{},
 		joining:      map[string]joiningNode{},
 		loads:        map[netip.Addr]int{},

@@ -6,27 +6,31 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
 type nodeFact struct {
 	name   string
 	labels labels.Set
+	taints []corev1.Taint
 	// address is the load balancer's, if the node has one.
 	address netip.Addr
 }
 
-// NodeFact keeps a node's labels.
-func NodeFact(node metav1.Object) Fact {
-	return &nodeFact{name: node.GetName(), labels: node.GetLabels()}
+// NodeFact keeps a node's labels and taints, and its address under this balancer, which may be the zero one.
+func (b Balancer) NodeFact(node *corev1.Node) Fact {
+	fact := &nodeFact{name: node.Name, labels: node.Labels, taints: node.Spec.Taints, address: ParseIP(node.Annotations[b.Annotation])}
+	if node.Spec.Unschedulable { // the taint for it follows only later
+		fact.taints = append(slices.Clip(fact.taints), corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+	}
+	return fact
 }
 
 func (n *nodeFact) key() key { return key{Nodes, "", n.name} }
 
 func (n *nodeFact) same(other Fact) bool {
 	o, ok := other.(*nodeFact)
-	return ok && n.address == o.address && maps.Equal(n.labels, o.labels)
+	return ok && n.address == o.address && maps.Equal(n.labels, o.labels) && slices.Equal(n.taints, o.taints)
 }
 
 func (n *nodeFact) enter(l *Ledger) {

@@ -14,6 +14,7 @@ type ownerKind int8
 const (
 	noOwner ownerKind = iota
 	replicaSetOwner
+	replicationControllerOwner
 	statefulSetOwner
 	daemonSetOwner
 	otherOwner
@@ -39,6 +40,8 @@ func ownerOf(pod *corev1.Pod) owner {
 	switch {
 	case ref.Kind == "DaemonSet":
 		o.kind = daemonSetOwner
+	case ref.Kind == "ReplicationController":
+		o.kind = replicationControllerOwner
 	case ref.Kind == "StatefulSet":
 		o.kind = statefulSetOwner
 	case ref.Kind == "ReplicaSet" && o.watched:

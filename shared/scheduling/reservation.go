@@ -166,3 +166,28 @@ func (l *Ledger) makeRoom(ns *namespace, o owner, arrived, now time.Time) bool {
 	}
 	return true
 }
+
+// doubtfulFor returns the reservations of other ReplicaSets that a new pod should not count, since
+// their pods are being refused and may never come. unsettled says that a short wait may tell more:
+// some of those may be real, or a ReplicaSet has yet to show whether its first pod got through.
+//
+// An owner that is itself being refused counts them all: it most likely shares their quota, and
+// both get their slots back as they fill.
+func (p *policy) doubtfulFor(ns *namespace, o owner) (doubtful []*mark, unsettled bool) {
+	if rs := ns.replicaSet(o); rs != nil && rs.failing {
+		return nil, false
+	}
+	for c := range p.tallies {
+		if c == nil || len(c.reserved) == 0 || c.owner.uid == o.uid || !c.countsFor(o) {
+			continue
+		}
+		unsettled = unsettled || c.live == 0
+		for _, r := range c.reserved {
+			// One with a name may be set aside already, as standing for the new pod itself.
+			if r.doubted && r.name == "" {
+				doubtful, unsettled = append(doubtful, &r.counted), true
+			}
+		}
+	}
+	return doubtful, unsettled
+}

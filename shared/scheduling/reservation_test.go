@@ -118,3 +118,15 @@ func TestABatchDoesNotGiveUpItsOwnReservations(t *testing.T) {
 	expect(t, "first", w.ask(one).place(), "other/0")
 	expect(t, "second", w.ask(two).place(), "matching/1")
 }
+
+func TestANeighboursRefusedPodsHoldNoSlotAgainstAHealthyWorkload(t *testing.T) {
+	w := newWorld(t, strict("2"), revisionOf("web", 1, 9, false), revisionOf("refused", 1, 9, false), revisionOf("also", 1, 9, true))
+	w.admit(of("refused", 1))
+	req := w.request(webPod(of("web", 1)))
+	expect(t, "until the neighbour's first pod is decided", w.Admit(req).Outcome, Wait)
+
+	w.Set(revisionOf("refused", 1, 9, true))
+	w.admit(of("refused", 1))
+	expect(t, "one that is being refused too", w.dryRun(webPod(of("also", 1))).place(), "other/2")
+	expect(t, "the healthy one", w.ask(req).place(), "matching/0")
+}

@@ -50,6 +50,7 @@ func TestDeletionCost(t *testing.T) {
 	w := newWorld(t, strict("50%"), revisionOf("web", 1, 9, false))
 	expect(t, "slot 0", w.admit(of("web", 1)).Annotations[corev1.PodDeletionCost], "0")
 	expect(t, "the pod's own", w.admit(of("web", 1), annotated(corev1.PodDeletionCost, "50")).Annotations[corev1.PodDeletionCost], "50")
+	expect(t, "a ReplicationController's", w.admit(ownedBy("ReplicationController", "r")).Annotations[corev1.PodDeletionCost], "-2")
 	expect(t, "a Job's pod", w.admit(ownedBy("Job", "j")).Annotations[corev1.PodDeletionCost], "")
 }
 
@@ -144,7 +145,9 @@ func TestAPlacedPodFitsWhereItDidAndItsGroupIs(t *testing.T) {
 	nodes := arbitrary.Nodes()
 	rapid.Check(t, func(t *rapid.T) {
 		p, pod := drawPolicy(t), drawPod(t)
-		got := newWorld(t, p.fact).dryRun(pod)
+		w := newWorld(t, p.fact)
+		w.Replace(Nodes, "", nil) // so that no affinity is weakened for lack of a suitable one
+		got := w.dryRun(pod)
 		group := got.Annotations[api.GroupAnnotation]
 
 		fitted, fits, liked, likes := arbitrary.Fits(pod), arbitrary.Fits(got.Pod), preference(pod), preference(got.Pod)

@@ -5,12 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
@@ -40,20 +38,10 @@ func NewTyphaNode(node *corev1.Node, typha *corev1.PodSpec) TyphaNode {
 	}
 	linux := cmp.Or(node.Labels[corev1.LabelOSStable], node.Status.NodeInfo.OperatingSystem, "linux") == "linux"
 	// Typha tends to tolerate every taint, a cordon's too, but a cordoned node is on its way out.
-	n.hosts = linux && !n.cordoned && !n.virtual && admits(node, typha)
+	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *typha}).Match(node)
+	matches = matches && cmp.Or(typha.NodeName, node.Name) == node.Name
+	n.hosts = linux && !n.cordoned && !n.virtual && matches && tolerates(typha.Tolerations, node.Spec.Taints)
 	return n
-}
-
-// admits applies the scheduler's tests of name, selector, affinity and taints.
-func admits(node *corev1.Node, pod *corev1.PodSpec) bool {
-	if pod.NodeName != "" && pod.NodeName != node.Name {
-		return false
-	}
-	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *pod}).Match(node)
-	_, repelled := corehelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Tolerations, func(t *corev1.Taint) bool {
-		return t.Effect != corev1.TaintEffectPreferNoSchedule
-	}, true)
-	return matches && !repelled
 }
 
 // TyphaMemory is the scale-down timer, kept between runs. It is stored, so it can only gain fields.

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 )
@@ -12,6 +12,7 @@ import (
 type claimFact struct {
 	namespace, name      string
 	volume, selectedNode string
+	class                string
 }
 
 // ClaimFact keeps the volume, or the node, that a claim is tied to.
@@ -20,6 +21,7 @@ func ClaimFact(claim *corev1.PersistentVolumeClaim) Fact {
 		namespace:    claim.Namespace,
 		name:         claim.Name,
 		volume:       claim.Spec.VolumeName,
+		class:        volumehelpers.GetPersistentVolumeClaimClass(claim),
 		selectedNode: claim.Annotations[api.SelectedNodeAnnotation],
 	}
 }
@@ -29,17 +31,15 @@ func (c *claimFact) same(Fact) bool { return false }
 func (c *claimFact) enter(*Ledger)  {}
 func (c *claimFact) leave(*Ledger)  {}
 
-// A tie limits the nodes that a pod can run on, through one of its volumes.
-type tie = *nodeaffinity.LazyErrorNodeSelector
-
-func newTie(terms ...corev1.NodeSelectorTerm) tie {
-	return nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: terms})
-}
-
 type volumeFact struct {
 	name                      string
 	claimNamespace, claimName string
 	ties                      []tie
+	// place is the same for volumes with the same ties, such as all of a zone.
+	place string
+	class string
+	// available means that it waits for any claim of its class.
+	available bool
 }
 
 // topologyLabels are those by which older volumes give their place, with the node label for each.
@@ -52,7 +52,7 @@ var topologyLabels = [][2]string{
 
 // VolumeFact keeps the nodes that a volume can be used from.
 func VolumeFact(volume *corev1.PersistentVolume) Fact {
-	fact := &volumeFact{name: volume.Name}
+	fact := &volumeFact{name: volume.Name, class: volumehelpers.GetPersistentVolumeClass(volume), available: volume.Spec.ClaimRef == nil}
 	if ref := volume.Spec.ClaimRef; ref != nil && volume.Status.Phase != corev1.VolumeReleased {
 		fact.claimNamespace, fact.claimName = ref.Namespace, ref.Name
 	}
@@ -65,6 +65,9 @@ func VolumeFact(volume *corev1.PersistentVolume) Fact {
 			fact.ties = append(fact.ties, newTie(corev1.NodeSelectorTerm{MatchExpressions: term{in}}))
 		}
 	}
+	for _, t := range fact.ties {
+		fact.place += string(mustEncode(t.terms))
+	}
 	return fact
 }
 
@@ -72,6 +75,9 @@ func (v *volumeFact) key() key       { return key{Volumes, "", v.name} }
 func (v *volumeFact) same(Fact) bool { return false }
 
 func (v *volumeFact) enter(l *Ledger) {
+	if v.available {
+		l.available[v.class] = append(l.available[v.class], v)
+	}
 	if v.claimName != "" {
 		ns := l.namespace(v.claimNamespace)
 		ns.promised[v.claimName] = append(ns.promised[v.claimName], v)
@@ -79,76 +85,54 @@ func (v *volumeFact) enter(l *Ledger) {
 }
 
 func (v *volumeFact) leave(l *Ledger) {
+	if v.available {
+		unlist(l.available, v.class, v)
+	}
 	if v.claimName != "" {
 		unlist(l.namespace(v.claimNamespace).promised, v.claimName, v)
 		l.prune(v.claimNamespace)
 	}
 }
 
-// volumeTies returns what the pod's volumes ask of its node. complete is false if a claim or a
-// volume has not been seen, as when it was made a moment before the pod.
-func (l *Ledger) volumeTies(ns *namespace, pod *corev1.Pod) (ties []tie, complete bool) {
-	complete = true
+// storage is what a pod's volumes ask of its node.
+type storage struct {
+	ties []tie
+	// choices has, for each unbound claim, the volumes made in advance of which it will get one.
+	choices [][]*volumeFact
+	// anywhere means that a volume is, or may come to be, in a place that we cannot know.
+	anywhere bool
+	// unseen means that a claim or a volume is not in the ledger, as when it was made a moment before the pod.
+	unseen bool
+}
+
+func (l *Ledger) storageOf(ns *namespace, pod *corev1.Pod) storage {
+	var s storage
 	for _, source := range pod.Spec.Volumes {
 		if source.PersistentVolumeClaim == nil {
 			continue
 		}
 		name := source.PersistentVolumeClaim.ClaimName
 		claim, seen := ns.facts[Claims][name].(*claimFact)
-		complete = complete && seen
+		s.unseen = s.unseen || !seen
 		switch {
 		case seen && claim.volume != "":
 			if volume := lookup[*volumeFact](l, key{Volumes, "", claim.volume}); volume != nil {
-				ties = append(ties, volume.ties...)
+				s.ties = append(s.ties, volume.ties...)
 			} else {
-				// It could be anywhere, so no node can be trusted to reach it.
-				ties, complete = append(ties, newTie()), false
+				s.anywhere, s.unseen = true, true
 			}
 		case seen && claim.selectedNode != "":
-			ties = append(ties, newTie(nodeNamed(claim.selectedNode)))
-		default:
+			s.ties = append(s.ties, newTie(nodeNamed(claim.selectedNode)))
+		case len(ns.promised[name]) > 0:
 			for _, volume := range ns.promised[name] {
-				ties = append(ties, volume.ties...)
+				s.ties = append(s.ties, volume.ties...)
 			}
+		case pod.Name == "":
+			// Pods of one template share the claim, and whichever is scheduled first decides its place.
+			s.anywhere = true
+		case seen && len(l.available[claim.class]) > 0:
+			s.choices = append(s.choices, l.available[claim.class])
 		}
 	}
-	return ties, complete
-}
-
-// reaches reports whether some node of the group suits both the pod and its volumes. It walks
-// the nodes, but only for a pod that has such volumes.
-func (l *Ledger) reaches(g *group, own wishes, ties []tie) bool {
-	if len(ties) == 0 {
-		return true
-	}
-	cluster := l.namespaces[""]
-	if cluster == nil {
-		return false
-	}
-	if own.required != nil {
-		ties = append(ties, newTie(own.required.NodeSelectorTerms...))
-	}
-	if selector := own.selectorTerm(); len(selector) > 0 {
-		ties = append(ties, newTie(corev1.NodeSelectorTerm{MatchExpressions: selector}))
-	}
-	var candidate corev1.Node
-	for _, fact := range cluster.facts[Nodes] {
-		if node, ok := fact.(*nodeFact); ok && g.contains(node.labels) {
-			candidate.Name, candidate.Labels = node.name, node.labels
-			if allHold(ties, &candidate) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func allHold(ties []tie, node *corev1.Node) bool {
-	for _, t := range ties {
-		// A term that does not parse matches no node, here as in the scheduler.
-		if ok, _ := t.Match(node); !ok {
-			return false
-		}
-	}
-	return true
+	return s
 }

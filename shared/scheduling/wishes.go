@@ -26,8 +26,8 @@ func (w wishes) selectorTerm() term {
 
 // allowedGroups marks the groups that the pod's own wishes do not rule out.
 //
-// That no node of today suits both is not enough to rule a group out: an autoscaler adds such a
-// node only once a pod asks for it. It takes a contradiction, or a pod that names its nodes.
+// It takes a contradiction, or a pod that names its nodes. That no node of today suits both only
+// weakens the affinity (see whyItMayHang), since an autoscaler adds such a node once a pod asks for it.
 func (l *Ledger) allowedGroups(p *policy, own wishes) []bool {
 	alternatives := []corev1.NodeSelectorTerm{{}}
 	if own.required != nil {

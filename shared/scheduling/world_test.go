@@ -63,7 +63,7 @@ func node(name string, pairs ...string) Fact {
 		key, value, _ := strings.Cut(pair, "=")
 		labels[key] = value
 	}
-	return NodeFact(&metav1.ObjectMeta{Name: name, Labels: labels})
+	return Balancer{}.NodeFact(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}})
 }
 
 func policyWith(name, spec string) Fact {

@@ -52,7 +52,8 @@ func runningPod(s size, app, slot int) *corev1.Pod {
 func emptyLedger(b *testing.B, s size) *scheduling.Ledger {
 	ledger := scheduling.NewLedger()
 	for i := range s.nodes {
-		ledger.Set(scheduling.NodeFact(&metav1.ObjectMeta{Name: fmt.Sprint("node-", i), Labels: map[string]string{"spot": strconv.FormatBool(i%2 == 1)}}))
+		node := metav1.ObjectMeta{Name: fmt.Sprint("node-", i), Labels: map[string]string{"spot": strconv.FormatBool(i%2 == 1)}}
+		ledger.Set(scheduling.Balancer{}.NodeFact(&corev1.Node{ObjectMeta: node}))
 	}
 	for app := range s.apps {
 		var policy unstructured.Unstructured

@@ -2,12 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
 func TestATemplateCopiedFromAnAdmittedPod(t *testing.T) {
@@ -78,9 +79,9 @@ func TestDebugCopies(t *testing.T) {
 	a.awaitPods("", 4)
 	a.expectOn("app=web", onSpot, 2, 1)
 
-	var got string
+	var got []string
 	for _, pod := range a.pods() {
-		got += fmt.Sprintf("%s=%s,%s ", pod.Name, pod.Annotations[api.PolicyAnnotation], placeOf(&pod))
+		got = append(got, fmt.Sprintf("%s %s %d", pod.Name, placeOf(&pod), strings.Count(asJSON(pod.Spec.Affinity), testcluster.CapacityLabel)))
 	}
-	expect(t, "pods", got, "plain=,/ unlabelled=,/ original=split,other/0 counted=split,matching/1 ")
+	expect(t, "each pod's place and requirements of ours", strings.Join(got, ", "), "plain / 1, unlabelled / 0, original other/0 1, counted matching/1 1")
 }

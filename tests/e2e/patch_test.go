@@ -67,6 +67,13 @@ func TestAPodIsNotSentWhereItsOwnAffinityForbids(t *testing.T) {
 	}
 }
 
+func TestAPodRunsWhenOnlyTheOtherGroupsNodesSuitIt(t *testing.T) {
+	a := shared(t).app().strict("40%")
+	a.deploy("web", 5, func(t *corev1.PodTemplateSpec) { t.Spec.NodeSelector = map[string]string{"node": "want"} })
+	a.settle("web")
+	a.expectSplit(5, 5)
+}
+
 func TestTooManyTermsAreAdmittedUnchangedWithAWarning(t *testing.T) {
 	a := shared(t).app().policy("split", webPods+", "+spotInZoneA+", enforcementMode: Strict, policy: {targetSize: 0}")
 	spec := template("many")

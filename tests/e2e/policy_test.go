@@ -95,7 +95,7 @@ func TestWhatIsLeftAlone(t *testing.T) {
 func upstream(t *testing.T, path, standIn string) string {
 	dir := os.Getenv("EVENKEEL_TEST_UPSTREAM")
 	if dir == "" {
-		t.Logf("EVENKEEL_TEST_UPSTREAM is not set, so a stand-in replaces %s", path)
+		say("EVENKEEL_TEST_UPSTREAM is not set, so a stand-in replaces %s", path)
 		return standIn
 	}
 	text, err := os.ReadFile(filepath.Join(dir, path))

@@ -138,6 +138,15 @@ func TestNamespacesNarrowTheWebhookAndItsRights(t *testing.T) {
 	expect(t, "a pod outside", placeOf(outside.create(barePod("web"))), "/")
 	expect(t, "calls for it", e.metric(unmatched), before)
 	expect(t, "may list pods outside", e.can("list pods -n "+outside.name), false)
+
+	// Deleting a namespace takes our Role with it.
+	e.kubectl("delete", "rolebinding", testcluster.Webhook+"-pods", "--namespace", two.name)
+	e.scaleWebhook(0)
+	e.scaleWebhook(1)
+	one.awaitPolicy(web, "split")
+	pod, warnings, err := two.dryRun(barePod("probe"))
+	e.must(err)
+	expect(t, "a pod in the namespace that is closed to us", placeOf(pod)+" "+warnings, "/ evenkeel: admitted unchanged: no right to list and watch pods in "+two.name)
 }
 
 func TestUninstallKeepsOnlyTheCRDAndPolicies(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -244,4 +245,26 @@ func TestNewPodsMakeUpForThoseFromBeforeThePolicy(t *testing.T) {
 	a.deploy("web", 4)
 	a.awaitPods("", 8)
 	a.expectSplit(8, 4)
+}
+
+func TestANeighbourWhosePodsAreRefusedDoesNoHarm(t *testing.T) {
+	a := shared(t).app().strict("3")
+	a.kubectl("label", "namespace", a.name, "pod-security.kubernetes.io/enforce=baseline")
+	hostNetwork := func(t *corev1.PodTemplateSpec) { t.Spec.HostNetwork = true }
+	a.eventually("Pod Security to apply", func() error {
+		pod := barePod("probe")
+		pod.Spec.HostNetwork = true
+		if _, _, err := a.dryRun(pod); !apierrors.IsForbidden(err) {
+			return fmt.Errorf("not refused: %w", err)
+		}
+		return nil
+	})
+	a.deploy("refused", 5, hostNetwork)
+	a.kubectl("wait", "deployment/refused", "--for=condition="+string(appsv1.DeploymentReplicaFailure), "--timeout=3m")
+	// A change of size makes the controller try again at once.
+	a.scale("refused", 6)
+	a.deploy("web", 10)
+	a.settle("web")
+	a.expectSplit(10, 3)
+	a.expectPrefix()
 }

@@ -101,3 +101,42 @@ func TestNoPodHangsAwayFromItsVolume(t *testing.T) {
 	expect(t, "pods", a.firmness(), "db-0:other/0:true db-1:matching/1:false db-2:other/2:true db-3:matching/3:false")
 	a.expectSplit(4, 0)
 }
+
+func TestNoPodWaitsForAVolumeThatItsGroupCannotGet(t *testing.T) {
+	a := shared(t).app().strict("50%")
+	a.localVolumes(testcluster.OnDemand)
+	a.statefulSet(4, 0)
+
+	a.apply("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: shared}, spec: " +
+		"{storageClassName: " + a.name + ", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+	a.deploy("web", 4, func(t *corev1.PodTemplateSpec) {
+		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "shared"}
+		t.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
+	})
+	a.settle("web")
+	a.expectSplit(8, 0)
+}
+
+func TestNoPodWaitsForACordonedNodeByItsVolume(t *testing.T) {
+	a := shared(t).app().strict("100%")
+	a.apply("{apiVersion: v1, kind: PersistentVolume, metadata: {name: " + a.name + "}, spec: {storageClassName: " + a.name +
+		", capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], local: {path: /data}, claimRef: {namespace: " + a.name + ", name: data-db-0}, " +
+		"nodeAffinity: {required: {nodeSelectorTerms: [" + asJSON(in(corev1.LabelHostname, "spot-0", "on-demand-0")) + "]}}}}")
+	a.statefulSet(1, 0)
+	a.expectSplit(1, 1)
+
+	a.env.kubectl("cordon", "spot-0")
+	defer a.env.kubectl("uncordon", "spot-0")
+	a.eventually("the cordon to be seen", func() error {
+		probe := barePod("probe")
+		probe.Spec.Volumes = a.pods()[0].Spec.Volumes[:1]
+		_, warnings, err := a.dryRun(probe)
+		if err == nil && !strings.Contains(warnings, "only prefers") {
+			err = fmt.Errorf("warnings: %q", warnings)
+		}
+		return err
+	})
+	a.deletePod("db-0")
+	a.awaitPods("", 1)
+	a.expectSplit(1, 0)
+}
