@@ -38,8 +38,11 @@ clusters: [{name: c, cluster: {server: "https://` + taken.Addr().String() + `"}}
 			[]string{"webhook", "--kubeconfig", kubeconfig + "-missing"}, []string{"EVENKEEL_HEALTH_ADDR=x"},
 			2, []string{"EVENKEEL_HEALTH_ADDR", "kubeconfig-missing"},
 		},
-		"no certificate": {webhook, []string{"EVENKEEL_CERT_DIR=" + t.TempDir()}, 2, []string{"EVENKEEL_CERT_DIR", "tls.crt"}},
-		"a port in use":  {webhook, []string{"EVENKEEL_WEBHOOK_ADDR=" + taken.Addr().String()}, 1, []string{"the webhook address", "in use"}},
+		"an unknown job":    {[]string{"run", "lbips"}, nil, 2, []string{"lbip or typha", "lbips"}},
+		"an unknown format": {[]string{"run", "lbip", "-o", "xml"}, nil, 2, []string{"xml", "table, json or yaml"}},
+		"nothing scheduled": {[]string{"cron", "--kubeconfig", kubeconfig}, nil, 2, []string{"EVENKEEL_LB_SCHEDULE or EVENKEEL_TYPHA_SCHEDULE"}},
+		"no certificate":    {webhook, []string{"EVENKEEL_CERT_DIR=" + t.TempDir()}, 2, []string{"EVENKEEL_CERT_DIR", "tls.crt"}},
+		"a port in use":     {webhook, []string{"EVENKEEL_WEBHOOK_ADDR=" + taken.Addr().String()}, 1, []string{"the webhook address", "in use"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var stdout, stderr strings.Builder
@@ -56,5 +59,43 @@ clusters: [{name: c, cluster: {server: "https://` + taken.Addr().String() + `"}}
 				}
 			}
 		})
+	}
+}
+
+func TestABadJobSettingExitsTwoAndNamesItselfAndItsValue(t *testing.T) {
+	for _, c := range []struct{ job, variable, value string }{
+		{"lbip", "EVENKEEL_LB_IPS", "10.0.0.256"},
+		{"lbip", "EVENKEEL_LB_IPS", "010.0.0.1"},
+		{"lbip", "EVENKEEL_LB_IPS", "10.0.0.1:2049"},
+		{"lbip", "EVENKEEL_LB_IPS", "fe80::1%eth0"},
+		{"lbip", "EVENKEEL_LB_IPS", "0.0.0.0"},
+		{"lbip", "EVENKEEL_LB_IPS", "nfs.example.com"},
+		{"lbip", "EVENKEEL_LB_WEIGHTS", "10.0.0.1=0"},
+		{"lbip", "EVENKEEL_LB_WEIGHTS", "10.0.0.1=1.5"},
+		{"lbip", "EVENKEEL_LB_WEIGHTS", "10.0.0.1"},
+		{"lbip", "EVENKEEL_LB_WEIGHTS", "10.0.0.9=2"},
+		{"lbip", "EVENKEEL_LB_NODE_SELECTOR", "pool in a"},
+		{"lbip", "EVENKEEL_LB_NODE_SELECTOR", ","},
+		{"lbip", "EVENKEEL_LB_ANNOTATION", "a/b/c"},
+		{"lbip", "EVENKEEL_LB_PROBE_PORT", "70000"},
+		{"lbip", "EVENKEEL_LB_SCHEDULE", "often"},
+		{"lbip", "EVENKEEL_LB_SCHEDULE", "TZ=UTC"},
+		{"lbip", "EVENKEEL_LB_SCHEDULE", "CRON_TZ=Mars/Olympus * * * * *"},
+		{"lbip", "EVENKEEL_LB_SCHEDULE", "0 0 30 2 *"},
+		{"lbip", "EVENKEEL_LB_SCHEDULE", "@every 0s"},
+		{"typha", "EVENKEEL_MAX_CHANGES", "0"},
+		{"typha", "EVENKEEL_TYPHA_TARGET", "calico-typha"},
+		{"typha", "EVENKEEL_TYPHA_RULE", "{linear}"},
+		{"typha", "EVENKEEL_TYPHA_SCALE_DOWN_DELAY", "10"},
+	} {
+		for _, args := range [][]string{{"run", c.job}, {"cron"}} {
+			var stdout, stderr strings.Builder
+			// With no kubeconfig, a setting that is wrongly accepted cannot reach any cluster.
+			args = append(args, "--kubeconfig", filepath.Join(t.TempDir(), "none"))
+			code := execute(t.Context(), args, []string{"EVENKEEL_LB_IPS=10.0.0.1", c.variable + "=" + c.value}, &stdout, &stderr)
+			if value, _, _ := strings.Cut(c.value, "=2"); code != 2 || !strings.Contains(stderr.String(), c.variable+": ") || !strings.Contains(stderr.String(), value) {
+				t.Errorf("%s with %s=%s: exit code %d, and:\n%s", args[0], c.variable, c.value, code, &stderr)
+			}
+		}
 	}
 }

@@ -26,8 +26,9 @@ func TestLoad(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := Webhook{
-				Common: Common{Namespace: "evenkeel-system"},
-				Addr:   ":9443", HealthAddr: ":8080", ShutdownDelay: 5 * time.Second, ReplaceAzureScheduler: true,
+				Common:       Common{Namespace: "evenkeel-system"},
+				LoadBalancer: LoadBalancer{Annotation: "nfs.lb.csi.storage.gke.io/assigned-ip", Driver: "nfs.lb.csi.storage.gke.io"},
+				Addr:         ":9443", HealthAddr: ":8080", ShutdownDelay: 5 * time.Second, ReplaceAzureScheduler: true,
 				CertSecret: "evenkeel-webhook-tls", Service: "evenkeel-webhook", Configuration: "evenkeel",
 			}
 			c.change(&want)
@@ -70,7 +71,11 @@ func TestTheManualListsEverySettingWithItsDefault(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[Webhook]()) {
+	var fields []reflect.StructField
+	for _, settings := range []reflect.Type{reflect.TypeFor[Webhook](), reflect.TypeFor[Runner](), reflect.TypeFor[Job](), reflect.TypeFor[Typha]()} {
+		fields = append(fields, reflect.VisibleFields(settings)...)
+	}
+	for _, field := range fields {
 		row := "| `" + field.Tag.Get("env") + "` |"
 		if value := field.Tag.Get("envDefault"); value != "" {
 			row += " `" + value + "` |"

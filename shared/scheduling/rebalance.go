@@ -155,10 +155,8 @@ func (r *rebalancing) loadsNow() []int {
 // even deals all nodes that can move onto the least loaded addresses, which gives each address its
 // target, and then moves only the surplus. It returns the targets.
 func (r *rebalancing) even() []int {
-	now, targets := r.loadsNow(), slices.Clone(r.pinned)
-	for range len(r.homeless) + len(slices.Concat(r.idle...)) {
-		targets[r.leastLoaded(targets, now, r.up)]++
-	}
+	now := r.loadsNow()
+	targets := r.deal(r.pinned, now, len(r.homeless)+len(slices.Concat(r.idle...)))
 
 	movers := r.homeless
 	for i, idle := range r.idle {
@@ -168,7 +166,22 @@ func (r *rebalancing) even() []int {
 		}
 		movers = append(movers, idle[staying:]...)
 	}
-	// In one order for all, so that the rest pair up the same way once some have moved.
+	r.fill(movers, now, targets)
+	r.fill(r.strays, r.strayLoads, r.deal(r.strayLoads, nil, len(r.strays)))
+	return targets
+}
+
+// deal returns the loads after n more nodes.
+func (r *rebalancing) deal(loads, now []int, n int) []int {
+	loads = slices.Clone(loads)
+	for range n {
+		loads[r.leastLoaded(loads, now, r.up)]++
+	}
+	return loads
+}
+
+// fill pairs movers with vacancies, both in order, so that the rest pair up the same way once some have moved.
+func (r *rebalancing) fill(movers []*Client, now, targets []int) {
 	slices.SortFunc(movers, byScatter)
 	for i := range r.Addresses {
 		for load := now[i]; load < targets[i]; load++ {
@@ -176,13 +189,6 @@ func (r *rebalancing) even() []int {
 			movers = movers[1:]
 		}
 	}
-
-	for _, c := range r.strays {
-		i := r.leastLoaded(r.strayLoads, nil, r.up)
-		r.move(r.whyMoved(c), c, i, targets[i]+r.strayLoads[i])
-		r.strayLoads[i]++
-	}
-	return targets
 }
 
 func (r *rebalancing) whyMoved(c *Client) MoveKind {

@@ -8,6 +8,7 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
@@ -30,7 +31,7 @@ func renderOne[T any](e env, values, template string) (object T) {
 func TestTheChartRendersTheSameBytesTwice(t *testing.T) {
 	e := shared(t)
 	e.helm("lint", "--strict", "--kube-version=1.29.0", e.Chart())
-	for _, values := range []string{"", "{certManager: {enabled: true}, namespaces: [a, b], webhook: {podLabels: {a: b, c: d}}}"} {
+	for _, values := range []string{"", "{certManager: {enabled: true}, namespaces: [a, b], webhook: {podLabels: {a: b, c: d}}}", "{jobs: {lbip: {enabled: true, addresses: ['::1'], weights: {'::1': 2}}, typha: {enabled: true}}}"} {
 		first, err := e.render(values)
 		e.must(err)
 		second, err := e.render(values)
@@ -45,6 +46,10 @@ func TestTheChartRendersTheSameBytesTwice(t *testing.T) {
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	e := shared(t)
 	for values, want := range map[string]string{
+		"jobs: {lbpi: {}}":                            "lbpi",
+		"jobs: {lbip: {dryrun: true}}":                "dryrun",
+		"jobs: {typha: {dryRun: maybe}}":              "dryRun",
+		"jobs: {typha: {timeZone: 'UTC * *'}}":        "timeZone",
 		"webhok: {}":                                  "webhok",
 		"webhook: {replicas: 2}":                      "replicas",
 		"webhook: {podFailurePolicy: Maybe}":          "podFailurePolicy",
@@ -97,6 +102,37 @@ webhook:
 		{pod.Labels["team"] + ", " + pod.Labels["app.kubernetes.io/name"], "a: b, evenkeel"},
 		{asJSON(configuration.Annotations), `{"admissions.enforcer/disabled":"true"}`},
 		{asJSON(configuration.Webhooks[0].NamespaceSelector.MatchExpressions[1].Values), `["123","true","evenkeel-system"]`},
+	} {
+		expect(t, "rendered", c[0], c[1])
+	}
+}
+
+func TestValuesReachTheCronJob(t *testing.T) {
+	e := shared(t)
+	spec := renderOne[batchv1.CronJob](e, `
+jobs:
+  defaults: {dryRun: true, backoffLimit: 4, tolerations: [{operator: Exists}]}
+  typha:
+    enabled: true
+    dryRun: false
+    timeZone: Europe/Oslo
+    successfulJobsHistoryLimit: 0
+    rule: {ladder: {nodesToReplicas: [[2000000, 2]]}}
+    scaleDownDelay: $(POD_IP)
+`, "jobs-cronjobs.yaml").Spec
+	job := spec.JobTemplate.Spec
+	variables := map[string]string{}
+	for _, variable := range job.Template.Spec.Containers[0].Env {
+		variables[variable.Name] = variable.Value
+	}
+	for _, c := range [][2]string{
+		{string(spec.ConcurrencyPolicy) + " " + *spec.TimeZone, "Forbid Europe/Oslo"},
+		{asJSON([]*int32{spec.SuccessfulJobsHistoryLimit, spec.FailedJobsHistoryLimit, job.BackoffLimit}), "[0,3,4]"},
+		{asJSON([]*int64{spec.StartingDeadlineSeconds, job.ActiveDeadlineSeconds}), "[120,300]"},
+		{asJSON(job.Template.Spec.Tolerations), `[{"operator":"Exists"}]`},
+		{variables["EVENKEEL_TYPHA_DRY_RUN"], "false"},
+		{variables["EVENKEEL_TYPHA_RULE"], `{"ladder":{"nodesToReplicas":[[2000000,2]]}}`},
+		{variables["EVENKEEL_TYPHA_SCALE_DOWN_DELAY"], "$$(POD_IP)"},
 	} {
 		expect(t, "rendered", c[0], c[1])
 	}

@@ -91,9 +91,11 @@ func TestItIsNotReadyUntilItCanReadEverything(t *testing.T) {
 }
 
 // can asks the API server what the webhook's ServiceAccount may do.
-func (e env) can(request string) bool {
+func (e env) can(request string) bool { return e.canAs(testcluster.Webhook, request) }
+
+func (e env) canAs(account, request string) bool {
 	e.t.Helper()
-	account := "--as=system:serviceaccount:" + testcluster.Namespace + ":" + testcluster.Webhook
+	account = "--as=system:serviceaccount:" + testcluster.Namespace + ":" + account
 	out, err := e.Kubectl(e.ctx(), "", slices.Concat([]string{"auth", "can-i", account}, strings.Fields(request))...)
 	if !strings.HasPrefix(out, "no") {
 		e.must(err)

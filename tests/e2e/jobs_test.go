@@ -1,0 +1,142 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+// Nothing connects to these.
+const ipA, ipB, ipC = "192.0.2.1", "192.0.2.2", "2001:db8::3"
+
+// withJobs is the spare cluster, with all that jobs and their tests change put back afterwards.
+func withJobs(t *testing.T) env {
+	e := open(t, spareCluster)
+	// Before spare's own clean-up is registered, so that this runs after the uninstall.
+	t.Cleanup(func() {
+		e.Intercept(nil)
+		e.annotate("", "--all")
+		e.kubectl("delete", "volumeattachments", "--all")
+		e.kubectl("delete", "deployments,hpa", "--all", "--all-namespaces", "--cascade=foreground")
+		e.kubectl("delete", "events", "--all", "--namespace", metav1.NamespaceDefault)
+	})
+	return spare(t)
+}
+
+// lbip enables that job for the ten spot nodes, to be started by hand.
+func lbip(addresses []string, more ...string) []string {
+	return append([]string{
+		"--set", "jobs.lbip.enabled=true,jobs.lbip.schedule=" + testcluster.Never,
+		"--set-json", "jobs.lbip.addresses=" + asJSON(addresses), "--set-json", "jobs.lbip.selectNodes=" + asJSON(onSpot),
+	}, more...)
+}
+
+// annotate sets the nodes' address, or with "" removes it.
+func (e env) annotate(address string, nodes ...string) {
+	e.t.Helper()
+	change := testcluster.LBAnnotation + "=" + address
+	if address == "" {
+		change = testcluster.LBAnnotation + "-"
+	}
+	e.kubectl(append(append([]string{"annotate", "--overwrite", "nodes"}, nodes...), change)...)
+}
+
+func (e env) addresses() map[string]string {
+	e.t.Helper()
+	addresses, err := e.Addresses(e.ctx(), "")
+	e.must(err)
+	return addresses
+}
+
+// checkLoads counts the nodes that match by address.
+func (e env) checkLoads(selector string, want map[string]int) error {
+	loads, err := e.Loads(e.ctx(), selector)
+	if err == nil && fmt.Sprint(loads) != fmt.Sprint(want) {
+		err = fmt.Errorf("the loads are %v, want %v", loads, want)
+	}
+	return err
+}
+
+func (e env) expectLoads(want map[string]int) {
+	e.t.Helper()
+	e.must(e.checkLoads(onSpot, want))
+}
+
+func (e env) startJob(job string) string {
+	e.t.Helper()
+	name, err := e.StartJob(e.ctx(), job)
+	e.must(err)
+	return name
+}
+
+// awaitJob deletes the Job, so that it is not retried under a later step.
+func (e env) awaitJob(name string) testcluster.Run {
+	e.t.Helper()
+	run, err := e.AwaitJob(e.ctx(), name)
+	e.must(err)
+	e.must(e.Client.BatchV1().Jobs(testcluster.Namespace).Delete(e.ctx(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+	return run
+}
+
+// run runs a job from its CronJob, checks its exit code, and returns its stored result.
+func (e env) run(job string, exitCode int) report.Job {
+	e.t.Helper()
+	if run := e.awaitJob(e.startJob(job)); run.ExitCode != exitCode {
+		e.t.Fatalf("want exit code %d, got %+v", exitCode, run)
+	}
+	result, err := e.Result(e.ctx(), job)
+	e.must(err)
+	return result
+}
+
+// outcome reads like "done, 3 changes, AddressDown".
+func outcome(result report.Job) string {
+	parts := []string{string(result.Result), fmt.Sprint(len(result.Changes), " changes")}
+	for _, finding := range result.Findings {
+		parts = append(parts, strings.TrimSpace(finding.Reason+" "+finding.Name))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// writesDuring counts Evenkeel's successful writes by resource, from the audit log.
+func (e env) writesDuring(action func()) map[string]int {
+	before := len(e.calls())
+	action()
+	writes := map[string]int{}
+	for _, call := range e.calls()[before:] {
+		if call.Writes() && call.Status.Code < 300 {
+			writes[call.Object.Resource]++
+		}
+	}
+	return writes
+}
+
+func (e env) events(namespace, selector string) []corev1.Event {
+	e.t.Helper()
+	events, err := e.Client.CoreV1().Events(namespace).List(e.ctx(), metav1.ListOptions{FieldSelector: selector})
+	e.must(err)
+	return events.Items
+}
+
+// byHand runs the binary as an administrator would, and returns its report and exit code.
+func (e env) byHand(environ []string, args ...string) (report.Job, int) {
+	e.t.Helper()
+	cmd := exec.CommandContext(e.ctx(), e.Binary, append(args, "--kubeconfig", e.Kubeconfig, "-o", "json")...)
+	cmd.Env = append([]string{"HOME=" + e.t.TempDir()}, environ...)
+	out, err := process.Output(cmd)
+	var printed report.Report
+	if jsonErr := json.Unmarshal([]byte(out), &printed); jsonErr != nil {
+		e.t.Fatalf("%v in:\n%s", errors.Join(jsonErr, err), out)
+	}
+	return printed.Jobs[0], cmd.ProcessState.ExitCode()
+}
