@@ -39,6 +39,7 @@ linters:
             - encoding/json$
             - errors$
             - fmt$
+            - iter$
             - maps$
             - math$
             - math/bits$

@@ -12,7 +12,7 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
 )
 
-// finishWithin is how long runs in progress get after the signal to stop. With wrapUpWithin it
+// finishWithin is how long runs in progress get after the signal to stop. With the wrap-up it
 // fits the 30 seconds that a pod has by default.
 const finishWithin = 15 * time.Second
 

@@ -18,7 +18,7 @@ const maxEvents = 20
 
 // announce makes an Event for each change, and for each finding that the last run did not have.
 // client-go's recorder would not do: it sends in the background, and the process is about to end.
-func (r *run) announce(ctx context.Context, result report.Job) {
+func (r *run) announce(ctx context.Context, result report.Job) error {
 	var events []*corev1.Event
 	for _, step := range r.made[:min(len(r.made), maxEvents)] {
 		message := fmt.Sprintf("%s -> %s: %s", cmp.Or(step.From, "none"), cmp.Or(step.To, "none"), step.Reason)
@@ -40,10 +40,10 @@ func (r *run) announce(ctx context.Context, result report.Job) {
 
 	for _, event := range events {
 		if _, err := r.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
-			r.log.Warn("cannot create events", "namespace", event.Namespace, "error", err)
-			return
+			return fmt.Errorf("create events: %w", err)
 		}
 	}
+	return nil
 }
 
 func (r *run) event(object corev1.ObjectReference, eventType, reason, message string) *corev1.Event {

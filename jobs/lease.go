@@ -125,7 +125,10 @@ func (l *lease) ifOurs(change func(*coordinationv1.LeaseSpec, time.Time)) func(*
 
 // update changes the Lease only if nobody else did meanwhile.
 func (l *lease) update(ctx context.Context, change func(*coordinationv1.LeaseSpec, time.Time) error) error {
-	again := func(err error) bool { return cluster.Passing(err) || apierrors.IsAlreadyExists(err) }
+	// Invalid is the answer to creating by update when another run has just done so.
+	again := func(err error) bool {
+		return cluster.Passing(err) || apierrors.IsAlreadyExists(err) || apierrors.IsInvalid(err)
+	}
 	return retry.OnError(retry.DefaultBackoff, again, func() error {
 		now := time.Now()
 		object, err := l.client.Get(ctx, l.name, metav1.GetOptions{})

@@ -17,8 +17,8 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/report"
 )
 
-// wrapUpWithin is for storing the result and releasing the Lease, even after an interruption.
-const wrapUpWithin = 10 * time.Second
+// wrapUpWithin is for each of storing the result, making Events and releasing the Lease.
+const wrapUpWithin = 4 * time.Second
 
 // A Runner runs jobs against one cluster. It is safe for concurrent use.
 type Runner struct {
@@ -105,16 +105,22 @@ func (r *run) underLease(ctx context.Context) report.Job {
 	}
 	result := r.report(err)
 
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wrapUpWithin)
-	defer cancel()
+	// Each step has its own time, even after an interruption, so that slow Events cost only Events.
+	wrapUp := func(step func(context.Context) error) error {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wrapUpWithin)
+		defer cancel()
+		return step(ctx)
+	}
 	// The result is the next holder's to write if the Lease is lost, and its memory is unknown if it did not load.
 	if r.lease.check() == nil && loadErr == nil {
-		r.announce(ctx, result)
-		if storeErr := r.store(ctx, result); storeErr != nil {
+		if storeErr := wrapUp(func(ctx context.Context) error { return r.store(ctx, result) }); storeErr != nil {
 			result = r.report(errors.Join(err, storeErr))
 		}
+		if err := wrapUp(func(ctx context.Context) error { return r.announce(ctx, result) }); err != nil {
+			r.log.Warn("some Events were not made", "error", err)
+		}
 	}
-	if err := r.lease.release(ctx); err != nil {
+	if err := wrapUp(r.lease.release); err != nil {
 		r.log.Warn("the Lease is left to run out", "error", err)
 	}
 	return result

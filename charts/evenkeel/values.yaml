@@ -72,6 +72,7 @@ jobs:
     dryRun: false
     # A degraded run shows in the stored result and in Events. true also fails its Job.
     failOnDegraded: false
+    # The zone of the schedule, which may not name one itself.
     timeZone: Etc/UTC
     activeDeadlineSeconds: 300
     startingDeadlineSeconds: 120

@@ -16,7 +16,9 @@ import (
 func scalesProportionally(d *appsv1.Deployment, target types.NamespacedName) bool {
 	return ptr.Deref(d.Spec.Replicas, 1) > 0 && slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
 		line := strings.Join(slices.Concat(c.Command, c.Args), " ")
-		if !strings.Contains(line, "-target") {
+		// Its vertical sibling takes the same flags, and leaves replicas alone.
+		vertical := strings.Contains(c.Image+" "+line, "cpvpa") || strings.Contains(c.Image, "vertical-autoscaler")
+		if vertical || !strings.Contains(line, "-target") {
 			return false
 		}
 		// As words, so that flags inside a shell command are found too.

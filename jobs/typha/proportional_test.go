@@ -26,6 +26,7 @@ func TestFindingTheProportionalAutoscaler(t *testing.T) {
 		"for another namespace":  {"kube-system", 1, []string{target, "--namespace", "addons"}, false},
 		"for a longer name":      {"kube-system", 1, []string{target + "-2"}, false},
 		"in another flag":        {"kube-system", 1, []string{"--target=deployment/dns", "--note=deployment/calico-typha"}, false},
+		"the vertical one":       {"kube-system", 1, []string{"/cpvpa", target}, false},
 		"switched off":           {"kube-system", 0, []string{target}, false},
 	} {
 		var d appsv1.Deployment

@@ -119,7 +119,33 @@ func addressesOf(clients []Client) map[string]string {
 
 var drawWeights = rapid.SliceOfN(rapid.IntRange(1, 4), 1, 3)
 
-// The twin tries every way to give the idle nodes an address.
+// unevenness is the sum of load²/weight, in twelfths.
+func unevenness(b Balancer, loads []int) (sum int) {
+	for i, load := range loads {
+		sum += load * load * 12 / b.Addresses[i].Weight
+	}
+	return sum
+}
+
+// bruteForce tries every way to give the idle nodes an address. It returns the least unevenness,
+// and the fewest moves that reach it.
+func bruteForce(b Balancer, busy, idle []int) [2]int {
+	best, n := []int{math.MaxInt}, len(b.Addresses)
+	for code := range int(math.Pow(float64(n), float64(len(idle)))) {
+		loads, moves := slices.Clone(busy), 0
+		for _, was := range idle {
+			if loads[code%n]++; code%n != was {
+				moves++
+			}
+			code /= n
+		}
+		if this := []int{unevenness(b, loads), moves}; slices.Compare(this, best) < 0 {
+			best = this
+		}
+	}
+	return [2]int(best)
+}
+
 func TestTheLoadIsEvenestWithTheFewestMoves(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		b := balancer(drawWeights.Draw(t, "weights")...)
@@ -138,33 +164,12 @@ func TestTheLoadIsEvenestWithTheFewestMoves(t *testing.T) {
 			}
 			clients = append(clients, client(text))
 		}
-		// The sum of load²/weight, in twelfths.
-		unevenness := func(loads []int) (sum int) {
-			for i, load := range loads {
-				sum += load * load * 12 / b.Addresses[i].Weight
-			}
-			return sum
-		}
-
-		best := []int{math.MaxInt}
-		for code := range int(math.Pow(float64(n), float64(len(idle)))) {
-			loads, moves := slices.Clone(busy), 0
-			for _, was := range idle {
-				if loads[code%n]++; code%n != was {
-					moves++
-				}
-				code /= n
-			}
-			if this := []int{unevenness(loads), moves}; slices.Compare(this, best) < 0 {
-				best = this
-			}
-		}
 
 		plan, loads := b.Rebalance(clients, nil), make([]int, n)
 		for _, address := range addressesOf(afterMoves(t, clients, plan.Moves)) {
 			loads[b.find(address)]++
 		}
-		expect(t, "unevenness and moves", [2]int{unevenness(loads), len(plan.Moves)}, [2]int(best))
+		expect(t, "unevenness and moves", [2]int{unevenness(b, loads), len(plan.Moves)}, bruteForce(b, busy, idle))
 		for i, load := range plan.Loads {
 			expect(t, "reported nodes and busy nodes", [2]int{load.Nodes, load.BusyNodes}, [2]int{loads[i], busy[i]})
 		}

@@ -47,7 +47,7 @@ func NewTyphaNode(node *corev1.Node, typha *corev1.PodSpec) TyphaNode {
 // TyphaMemory is the scale-down timer, kept between runs. It is stored, so it can only gain fields.
 type TyphaMemory struct {
 	UID types.UID `json:"uid,omitempty"`
-	// Replicas is what the Deployment had. More than that now means a scale-up that was never recorded.
+	// Replicas is what the Deployment was left with. More than that now means a scale-up that was never recorded.
 	Replicas int `json:"replicas,omitempty"`
 	// Lower is oldest and highest first.
 	Lower []LowerCount `json:"lower,omitempty"`
@@ -88,13 +88,13 @@ func (r TyphaRule) Size(typha *appsv1.Deployment, nodes []TyphaNode, memory Typh
 		if memory.UID != typha.UID || s.Current > memory.Replicas {
 			memory.Lower = nil
 		}
-		s.Memory = TyphaMemory{UID: typha.UID, Replicas: s.Current, Lower: stillLower(memory.Lower, s.Wanted, s.Current, now)}
-		for _, lower := range s.Memory.Lower {
-			if due := lower.Since.Add(delay); now.Before(due) {
-				s.LowerAt = due
-				break
-			}
-			s.Target = lower.Replicas
+		timers := stillLower(memory.Lower, s.Wanted, s.Current, now)
+		for len(timers) > 0 && !now.Before(timers[0].Since.Add(delay)) {
+			s.Target, timers = timers[0].Replicas, timers[1:]
+		}
+		// Spent timers are not kept, or they would undo the next scale-up at once.
+		if len(timers) > 0 {
+			s.Memory, s.LowerAt = TyphaMemory{UID: typha.UID, Replicas: s.Target, Lower: timers}, timers[0].Since.Add(delay)
 		}
 	}
 

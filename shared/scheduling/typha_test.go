@@ -154,6 +154,14 @@ func TestAStoredTimerHoldsOnlyForTheDeploymentAsItWas(t *testing.T) {
 	}
 }
 
+func TestASpentTimerDoesNotUndoAScaleUp(t *testing.T) {
+	size := TyphaSize{}
+	for minute, want := range []int{6, 3, 6} { // someone puts it back to 6 before each run
+		size = rule(t, onePerNode).Size(typha(6), wanting(3, 9), size.Memory, time.Minute, time.Unix(int64(minute)*60, 0))
+		expect(t, "target", size.Target, want)
+	}
+}
+
 func TestTyphaIsNeverBelowWhatWasWantedWithinTheDelay(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		delay := rapid.IntRange(0, 4).Draw(t, "delay")

@@ -46,10 +46,13 @@ func TestTheChartRendersTheSameBytesTwice(t *testing.T) {
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	e := shared(t)
 	for values, want := range map[string]string{
-		"jobs: {lbpi: {}}":                            "lbpi",
-		"jobs: {lbip: {dryrun: true}}":                "dryrun",
-		"jobs: {typha: {dryRun: maybe}}":              "dryRun",
-		"jobs: {typha: {timeZone: 'UTC * *'}}":        "timeZone",
+		"jobs: {lbpi: {}}":                                                             "lbpi",
+		"jobs: {lbip: {dryrun: true}}":                                                 "dryrun",
+		"jobs: {typha: {dryRun: maybe}}":                                               "dryRun",
+		"jobs: {typha: {timeZone: 'UTC * *'}}":                                         "timeZone",
+		"jobs: {typha: {schedule: 'CRON_TZ=UTC @daily'}}":                              "schedule",
+		"jobs: {lbip: {enabled: true, addresses: '10.0.0.1, 10.0.0.300'}}":             `"10.0.0.300" is not`,
+		"jobs: {lbip: {enabled: true, addresses: [10.0.0.1], weights: {10.0.0.2: 2}}}": "10.0.0.2 is not in",
 		"webhok: {}":                                  "webhok",
 		"webhook: {replicas: 2}":                      "replicas",
 		"webhook: {podFailurePolicy: Maybe}":          "podFailurePolicy",

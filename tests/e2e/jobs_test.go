@@ -28,7 +28,7 @@ func withJobs(t *testing.T) env {
 		e.annotate("", "--all")
 		e.kubectl("delete", "volumeattachments", "--all")
 		e.kubectl("delete", "deployments,hpa", "--all", "--all-namespaces", "--cascade=foreground")
-		e.kubectl("delete", "events", "--all", "--namespace", metav1.NamespaceDefault)
+		e.must(e.Client.CoreV1().Events(metav1.NamespaceDefault).DeleteCollection(e.ctx(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	})
 	return spare(t)
 }

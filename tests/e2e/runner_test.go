@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/report"
@@ -79,7 +81,7 @@ func TestCronJobsFireOnTheirScheduleWithTheirOwnRights(t *testing.T) {
 		}
 	}
 	e.eventually("lbip to fire", func() error { return e.checkLoads(onSpot, fiveEach) })
-	e.awaitTypha(metav1.NamespaceSystem, 3)
+	e.awaitThreeTyphas(metav1.NamespaceSystem)
 }
 
 func TestARunActsReportsAndThenChangesNothing(t *testing.T) {
@@ -144,6 +146,40 @@ func TestTwoRunsAtOnceActOnce(t *testing.T) {
 	e.expectLoads(fiveEach)
 }
 
+func TestTwoFirstRunsRaceToCreateTheLease(t *testing.T) {
+	e := withJobs(t)
+	e.install(lbip(twoAddresses)...)
+	e.kubectl("delete", "lease", "evenkeel-lbip", "--namespace", testcluster.Namespace)
+	defer e.kubectl("delete", "lease", "evenkeel-lbip", "--namespace", testcluster.Namespace)
+	e.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if r.Method == http.MethodPut {
+			_, err := e.Client.CoordinationV1().Leases(testcluster.Namespace).Create(e.ctx(), &coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Name: "evenkeel-lbip"},
+				Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("faster"), RenewTime: new(metav1.NowMicro())},
+			}, metav1.CreateOptions{})
+			expect(t, "the other run's error", err, nil)
+		}
+		apiServer.ServeHTTP(w, r)
+	})
+	if run := e.awaitJob(e.startJob("lbip")); run.ExitCode != 0 || !strings.Contains(run.Output, "another run, faster,") {
+		t.Errorf("the slower run: %+v", run)
+	}
+}
+
+func TestEventsThatHangCostOnlyEvents(t *testing.T) {
+	e := withJobs(t)
+	e.install(lbip(twoAddresses)...)
+	e.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/events") {
+			<-t.Context().Done()
+			return
+		}
+		apiServer.ServeHTTP(w, r)
+	})
+	expect(t, "outcome", outcome(e.run("lbip", 0)), "done, 10 changes")
+	expect(t, "the next run", outcome(e.run("lbip", 0)), "done, 0 changes")
+}
+
 func TestARunThatLosesItsLeaseStopsWriting(t *testing.T) {
 	e := withJobs(t)
 	e.install(lbip(twoAddresses)...)
@@ -194,7 +230,7 @@ func TestARunKilledAfterAnyWriteIsFinishedByTheNext(t *testing.T) {
 		disturb func()
 		state   func() string
 	}{
-		// The Lease, three nodes, their Events, the result and the Lease again.
+		// The Lease, three nodes, the result, their Events and the Lease again.
 		{"lbip", 9, func() {
 			e.annotate(ipA, "spot-0", "spot-1", "spot-2", "spot-3", "spot-4", "spot-5", "on-demand-0")
 			e.annotate(ipB, "spot-6", "spot-7", "spot-8")
@@ -232,6 +268,13 @@ func TestARunPlansAgainWhenANodeChangesUnderIt(t *testing.T) {
 
 	expect(t, "exit code", e.awaitJob(name).ExitCode, 0)
 	expect(t, "the ignored node's address", e.addresses()["spot-3"], "")
+	result, err := e.Result(e.ctx(), "lbip")
+	e.must(err)
+	for _, change := range result.Changes {
+		// It may move one of them for balance, but only knowing what is there.
+		stale := change.From == "" && slices.Contains([]string{"spot-0", "spot-1", "spot-2"}, change.Name)
+		expect(t, "an overwrite of "+change.Name, stale, false)
+	}
 	expect(t, "another's annotation", e.kubectl("get", "node", "spot-4", "-o", `jsonpath={.metadata.annotations.example\.com/other}`), "kept")
 	expect(t, "the next run", outcome(e.run("lbip", 0)), "done, 0 changes")
 }
@@ -294,7 +337,12 @@ func TestOneProcessInPlaceOfTheCronJobs(t *testing.T) {
 		e.annotate(ipA, "--selector", onSpot)
 		e.scaleTypha(replicas)
 		e.eventually("lbip to run", func() error { return e.checkLoads(onSpot, fiveEach) })
-		e.awaitTypha(metav1.NamespaceSystem, 3)
+		e.eventually("typha to run", func() error {
+			if n := e.typhaReplicas(metav1.NamespaceSystem); n != 3 {
+				return fmt.Errorf("%d replicas", n)
+			}
+			return nil
+		})
 	}
 
 	const cron = "app.kubernetes.io/component=cron"

@@ -41,10 +41,10 @@ func (e env) typhaReplicas(namespace string) int {
 	return int(scale.Spec.Replicas)
 }
 
-// awaitTypha also waits for the pods, which shows that the scheduler finds a node for each.
-func (e env) awaitTypha(namespace string, replicas int) {
+// awaitThreeTyphas waits for the pods, which shows that the scheduler finds a node for each.
+func (e env) awaitThreeTyphas(namespace string) {
 	e.t.Helper()
-	e.must(e.AwaitPods(e.ctx(), namespace, "k8s-app="+testcluster.Typha, replicas))
+	e.must(e.AwaitPods(e.ctx(), namespace, "k8s-app="+testcluster.Typha, 3))
 }
 
 func TestTyphaGoesUpAtOnceAndDownAfterTheDelay(t *testing.T) {
@@ -54,7 +54,7 @@ func TestTyphaGoesUpAtOnceAndDownAfterTheDelay(t *testing.T) {
 
 	e.createTypha(testcluster.NewTypha(metav1.NamespaceSystem, 1))
 	expect(t, "up", outcome(e.run("typha", 0)), "done, 1 changes")
-	e.awaitTypha(metav1.NamespaceSystem, 3)
+	e.awaitThreeTyphas(metav1.NamespaceSystem)
 	expect(t, "Events", len(e.events(metav1.NamespaceSystem, "reason=Scale,involvedObject.name="+testcluster.Typha)) > 0, true)
 	expect(t, "a second run", outcome(e.run("typha", 0)), "done, 0 changes")
 
@@ -72,7 +72,7 @@ func TestTyphaGoesUpAtOnceAndDownAfterTheDelay(t *testing.T) {
 	// The stored timer outlives an upgrade, which here shortens the delay to what has already passed.
 	e.installTypha("--set", "jobs.typha.scaleDownDelay=1ms")
 	expect(t, "down", outcome(e.run("typha", 0)), "done, 1 changes")
-	e.awaitTypha(metav1.NamespaceSystem, 3)
+	e.awaitThreeTyphas(metav1.NamespaceSystem)
 }
 
 func TestTyphaGrowsOnlyAsFarAsItCanBeHosted(t *testing.T) {
@@ -91,7 +91,7 @@ func TestTyphaGrowsOnlyAsFarAsItCanBeHosted(t *testing.T) {
 	result := e.run("typha", 3)
 	expect(t, "outcome", outcome(result), "degraded, 1 changes, TooFewHosts calico-typha")
 	expect(t, "message", result.Findings[0].Message, "5 replicas are wanted, but only 3 nodes can host the pod")
-	e.awaitTypha("networking", 3)
+	e.awaitThreeTyphas("networking")
 
 	e.kubectl("cordon", "spot-4")
 	defer e.kubectl("uncordon", "spot-4")

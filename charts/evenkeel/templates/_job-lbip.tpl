@@ -1,8 +1,19 @@
 {{- define "evenkeel.job.lbip.prefix" }}EVENKEEL_LB_{{ end -}}
 
 {{- define "evenkeel.job.lbip.env" -}}
+{{- /* The webhook reads these too, and would not start. So the likely slips are caught before it is replaced. */ -}}
+{{- $addresses := regexFindAll "[^,\\s]+" (join "," .addresses) -1 -}}
+{{- $octet := "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])" -}}
+{{- range $addresses -}}
+{{- if not (regexMatch (printf "^(%s(\\.%s){3}|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$" $octet $octet) .) -}}
+{{- fail (printf "jobs.lbip.addresses: %q is not an IPv4 or IPv6 address" .) -}}
+{{- end -}}
+{{- end -}}
 {{- $weights := list -}}
 {{- range $address, $weight := .weights -}}
+{{- if and $addresses (not (contains ":" $address)) (not (has $address $addresses)) -}}
+{{- fail (printf "jobs.lbip.weights: %s is not in jobs.lbip.addresses" $address) -}}
+{{- end -}}
 {{- $weights = append $weights (printf "%s=%d" $address (int $weight)) -}}
 {{- end -}}
 {{- include "evenkeel.env" (dict
