@@ -144,10 +144,9 @@ func TestAWipedCABundleHeals(t *testing.T) {
 			e.setCABundle(nil)
 		}},
 		{"the Secret made again by an upgrade", func() { e.awaitRenewal(func() { e.install() }) }},
-		{"both replaced by what the chart renders", func() {
-			rendered := e.helm("get", "manifest", testcluster.Release)
-			_, err := e.Kubectl(e.ctx(), rendered, "replace", "--filename", "-")
-			e.must(err)
+		{"both emptied, as by replacing them with what the chart renders", func() {
+			e.patchSecret(`{"data":null}`)
+			e.setCABundle(nil)
 		}},
 	} {
 		c.damage()

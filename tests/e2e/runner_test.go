@@ -92,7 +92,9 @@ func TestARunActsReportsAndThenChangesNothing(t *testing.T) {
 	expect(t, "at the limit", fmt.Sprint(outcome(first), " ", first.Deferred), "done, 7 changes, ChangeLimit 3")
 	e.expectLoads(map[string]int{"": 3, ipA: 4, ipB: 3})
 	// Without these two, the job makes them again, under its own rights.
-	e.kubectl("delete", "lease,configmap", "evenkeel-lbip", "--namespace", testcluster.Namespace)
+	remove := []string{"delete", "lease,configmap", "evenkeel-lbip", "--namespace", testcluster.Namespace, "--ignore-not-found"}
+	e.kubectl(remove...)
+	defer e.kubectl(remove...) // Helm does not own the new ones
 	expect(t, "the rest", outcome(e.run("lbip", 0)), "done, 3 changes")
 	e.expectLoads(fiveEach)
 	expect(t, "Events on nodes", len(e.events(metav1.NamespaceDefault, "reason=Assign,involvedObject.kind=Node")), 10)
