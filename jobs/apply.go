@@ -48,23 +48,23 @@ func (r *run) round(ctx context.Context) (again bool, err error) {
 	r.plan, r.failures = snapshot.Plan(r.previous.memory, time.Now().UTC()), nil
 
 	// A write that fails does not count against the limit, so that it cannot starve the others.
-	steps, failed := r.plan.Steps, []error(nil)
-	for len(steps) > 0 && len(r.made) < r.job.MaxChanges && len(failed) < maxFailures {
+	steps := r.plan.Steps
+	for len(steps) > 0 && len(r.made) < r.job.MaxChanges && len(r.failures) < maxFailures {
 		batch := steps[:min(len(steps), batchSize, r.job.MaxChanges-len(r.made))]
 		for i, err := range r.write(ctx, batch) {
 			if err == nil {
 				r.made = append(r.made, batch[i])
 				continue
 			}
-			again, failed = again || cluster.Passing(err), append(failed, err)
+			again = again || cluster.Passing(err)
 			r.failures = append(r.failures, Finding{Object: batch[i].Object, Reason: "WriteFailed", Message: err.Error()})
 		}
 		if steps = steps[len(batch):]; len(steps) > 0 && !r.dryRun {
 			r.log.Info("applying", "made", len(r.made), "left", len(steps))
 		}
 	}
-	if r.deferred = len(steps); len(failed) > 0 {
-		return again, fmt.Errorf("%d of the writes failed; the first: %w", len(failed), failed[0])
+	if r.deferred = len(steps); len(r.failures) > 0 {
+		return again, fmt.Errorf("%d of the writes failed; the first: %s", len(r.failures), r.failures[0].Message)
 	}
 	return false, nil
 }

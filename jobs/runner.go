@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -127,7 +128,7 @@ func (r *run) underLease(ctx context.Context) report.Job {
 }
 
 func (r *run) findings() []Finding {
-	findings := append(append([]Finding(nil), r.failures...), r.plan.Findings...)
+	findings := slices.Concat(r.failures, r.plan.Findings)
 	if r.deferred > 0 && len(r.made) >= r.job.MaxChanges {
 		findings = append(findings, Finding{Reason: "ChangeLimit", Message: fmt.Sprintf("a run makes at most %d changes; the rest wait for the next", r.job.MaxChanges)})
 	}
