@@ -39,6 +39,7 @@ linters:
             - encoding/json$
             - errors$
             - fmt$
+            - hash/crc32$
             - iter$
             - maps$
             - math$

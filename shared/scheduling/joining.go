@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"encoding/json"
+	"maps"
 	"net/netip"
 	"time"
 
@@ -41,41 +42,50 @@ type joiningNode struct {
 
 // A NodeRequest asks what a node that is being created should be given.
 type NodeRequest struct {
-	Node     *metav1.ObjectMeta
-	Balancer Balancer
-	DryRun   bool
-	Now      time.Time
+	Node          *metav1.ObjectMeta
+	Balancer      Balancer
+	CapacityRules []CapacityRule
+	DryRun        bool
+	Now           time.Time
 }
 
-// AdmitNode gives a joining node the least loaded address, unless it brings a valid one. It patches
-// annotations only: NodeRestriction takes our additions for the kubelet's, and may refuse a label.
+// AdmitNode gives a joining node the least loaded address and its egress capacity, unless it brings
+// valid ones. It patches annotations only: NodeRestriction takes our additions for the kubelet's, and may refuse a label.
 func (l *Ledger) AdmitNode(req NodeRequest) Answer {
 	b, node := req.Balancer, req.Node
 	if ignored(node.Labels) {
 		return Answer{Outcome: Exempt}
 	}
-	if len(b.Addresses) == 0 || !b.selects(node.Labels) {
-		return Answer{Outcome: Unmatched}
+	answer, after := Answer{Outcome: Unmatched}, map[string]string{}
+	maps.Copy(after, node.Annotations)
+	if capacity := readCapacity(node, req.CapacityRules); capacity.ruled || capacity.byRule && !capacity.held {
+		answer.Outcome, after = Placed, capacity.annotations(after, nil, false)
 	}
-	at := l.addressFor(b, node)
-	if at < 0 {
-		return Answer{Outcome: Unplaced, Warnings: []string{"no load-balancer address was given, since all are down"}}
+
+	var address Address
+	if len(b.Addresses) > 0 && b.selects(node.Labels) {
+		if at := l.addressFor(b, node); at >= 0 {
+			address = b.Addresses[at]
+			answer.Outcome, after[b.Annotation] = Placed, address.Text
+		} else {
+			answer = Answer{Outcome: Unplaced, Warnings: []string{"no load-balancer address was given, since all are down"}}
+		}
 	}
-	address := b.Addresses[at]
-	if size := len(mustEncode(node.Annotations)) + len(b.Annotation) + len(address.Text); size > validation.TotalAnnotationSizeLimitB {
-		return Answer{Outcome: Unplaced, Warnings: []string{"no load-balancer address was given, since the node's annotations are at their limit"}}
+	if answer.Outcome != Unmatched && validation.ValidateAnnotationsSize(after) != nil {
+		return Answer{Outcome: Unplaced, Warnings: []string{"the node was given nothing, since its annotations are at their limit"}}
 	}
 
 	// A kubelet that restarts tries to create its node again, and that create will fail.
 	mayJoin := node.Name != "" && len(node.Name) <= utilvalidation.DNS1123SubdomainMaxLength && l.node(node.Name) == nil
-	if mayJoin && !req.DryRun && len(l.joining) < maxReservations {
+	if address.IP.IsValid() && mayJoin && !req.DryRun && len(l.joining) < maxReservations {
 		l.stopJoining(node.Name)
 		l.joining[node.Name] = joiningNode{address.IP, req.Now}
 		l.addLoad(address.IP, 1)
 	}
 	var p patch
-	p.setAnnotation(node.Annotations, b.Annotation, address.Text)
-	return Answer{Outcome: Placed, Patch: p.encode()}
+	p.annotate(node.Annotations, after)
+	answer.Patch = p.encode()
+	return answer
 }
 
 // addressFor returns an address's index, or -1 if none is up.

@@ -1,0 +1,184 @@
+package scheduling
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// An egressBalancer chooses capacities under which Antrea's own algorithm spreads evenly.
+// Only nodes that would be over their share get one; the others keep the room that safety needs.
+type egressBalancer struct {
+	*egressModel
+	// limits are the operator's, with drained nodes at 0, and natural is the assignment under them.
+	limits  []int
+	natural assignment
+	// tolerated is the most that each node should hold. A capacity under floor keeps it short of its share.
+	tolerated, floor []int
+	// blocked has, for each region that must stay at its limits, the ring that is the cause.
+	blocked map[*region]*ring
+	areas   []*region
+}
+
+// newEgressBalancer leaves the fixed nodes at their limits.
+func newEgressBalancer(m *egressModel, limits []int, fixed []bool, tolerancePercent int) *egressBalancer {
+	b := &egressBalancer{egressModel: m, limits: limits, natural: m.place(limits, noNode), blocked: map[*region]*ring{}, areas: m.regions()}
+	// Shares are found by iteration, so one that is whole may be a hair off.
+	const hair = 0.005
+	for node, share := range b.shares() {
+		tolerated, floor := int(math.Ceil(share-hair)), max(1, int(share+hair)-1)
+		if tolerancePercent > 0 {
+			tolerated += max(1, int((share+hair)*float64(tolerancePercent)/100))
+		}
+		if fixed[node] || share < hair && b.natural.loads[node] == 0 {
+			tolerated, floor = limits[node], limits[node]
+		}
+		b.tolerated, b.floor = append(b.tolerated, min(max(1, tolerated), limits[node])), append(b.floor, floor)
+	}
+	for _, g := range b.areas {
+		if short := b.short(g, limits, b.natural); len(short) > 0 {
+			b.blocked[g] = short[0]
+		} else if g.crossed {
+			b.blocked[g] = g.rings[0]
+		}
+	}
+	return b
+}
+
+type egressOption struct {
+	capacities []int
+	assignment
+}
+
+func (b *egressBalancer) option(capacities []int) egressOption {
+	return egressOption{capacities, b.place(capacities, noNode)}
+}
+
+// choose keeps a region as it is while it is safe and even enough, and else takes the best option for it.
+func (b *egressBalancer) choose(now assignment) []int {
+	kept := b.kept(now)
+	target := slices.Clone(kept.capacities)
+	var options []egressOption
+	for _, g := range b.areas {
+		safe, present := len(b.short(g, kept.capacities, kept.assignment)) == 0, b.excess(g, kept.assignment)
+		if b.blocked[g] != nil || safe && present.peak == 0 {
+			continue
+		}
+		if options == nil {
+			options = []egressOption{b.settle(kept.capacities, false), b.settle(b.limits, false), b.settle(b.limits, true), {b.limits, b.natural}}
+		}
+		best := slices.MinFunc(options, func(x, y egressOption) int {
+			ex, ey := b.excess(g, x.assignment), b.excess(g, y.assignment)
+			return cmp.Or(cmp.Compare(ex.peak, ey.peak), cmp.Compare(ex.squares, ey.squares), cmp.Compare(b.movesIn(g, now, x.assignment), b.movesIn(g, now, y.assignment)))
+		})
+		if !safe || b.excess(g, best.assignment).worthMovingFrom(present) {
+			for _, node := range g.nodes {
+				target[node] = best.capacities[node]
+			}
+		}
+	}
+	return target
+}
+
+// kept is the present capacities, without those of ours that are too low, of no use, or not allowed.
+func (b *egressBalancer) kept(now assignment) egressOption {
+	capacities := slices.Clone(b.limits)
+	for _, g := range b.areas {
+		if b.blocked[g] != nil {
+			continue
+		}
+		for _, node := range g.nodes {
+			if c := b.capacities[node]; c >= b.floor[node] && (c <= b.tolerated[node]+1 || now.binding[node]) {
+				capacities[node] = min(c, b.limits[node])
+			}
+		}
+	}
+	return b.option(capacities)
+}
+
+// settle starts every node at what is tolerated, and gives capacity back until all is safe. A node
+// that turns nothing away goes back to its resting capacity. A ring that is short gets more on its own
+// members or, if wide, on all of its region, which keeps the others' overflow off it.
+func (b *egressBalancer) settle(resting []int, wide bool) egressOption {
+	capacities := slices.Clone(b.limits)
+	open := slices.DeleteFunc(slices.Clone(b.areas), func(g *region) bool { return b.blocked[g] != nil })
+	for _, g := range open {
+		for _, node := range g.nodes {
+			capacities[node] = min(resting[node], b.tolerated[node])
+		}
+	}
+	for {
+		o := b.option(capacities)
+		for node, binding := range o.binding {
+			if !binding {
+				capacities[node] = max(capacities[node], resting[node])
+			}
+		}
+		next, done := slices.Clone(capacities), true
+		for _, g := range open {
+			for _, r := range b.short(g, capacities, o.assignment) {
+				done = false
+				if !b.release(r.members, o, next) && (wide || !b.raise(r.members, o, next)) && !b.raise(g.nodes, o, next) {
+					b.release(g.nodes, o, next)
+				}
+			}
+		}
+		if done {
+			return o
+		}
+		capacities = next
+	}
+}
+
+// release lifts the capacities that turn nothing away, and reports whether there were any.
+func (b *egressBalancer) release(nodes []int, o egressOption, next []int) (found bool) {
+	for _, node := range nodes {
+		if o.capacities[node] < b.limits[node] && !o.binding[node] {
+			next[node], found = b.limits[node], true
+		}
+	}
+	return found
+}
+
+// raise adds a little to the lowest of the capacities that turn addresses away, and reports whether there were any.
+func (b *egressBalancer) raise(nodes []int, o egressOption, next []int) bool {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node int) bool { return o.capacities[node] == b.limits[node] || !o.binding[node] })
+	lowest := math.MaxInt
+	for _, node := range nodes {
+		lowest = min(lowest, o.capacities[node]-b.tolerated[node])
+	}
+	for _, node := range nodes {
+		if c := o.capacities[node]; c-b.tolerated[node] == lowest {
+			next[node] = min(c+max(1, c/100), b.limits[node])
+		}
+	}
+	return len(nodes) > 0
+}
+
+// An excess is how far a region's nodes are over what is tolerated: the most, and the sum of the squares.
+type excess struct{ peak, squares int }
+
+func (b *egressBalancer) excess(g *region, a assignment) (e excess) {
+	for _, node := range g.nodes {
+		over := max(0, a.loads[node]-b.tolerated[node])
+		e.peak, e.squares = max(e.peak, over), e.squares+over*over
+	}
+	return e
+}
+
+// worthMovingFrom wants a clear gain where safety keeps the tolerance out of reach, since there the
+// best option shifts with every Egress that comes or goes.
+func (e excess) worthMovingFrom(present excess) bool {
+	return e.peak == 0 || e.peak <= present.peak-2 || e.peak <= present.peak && e.squares <= present.squares/2-2
+}
+
+func (b *egressBalancer) movesIn(g *region, from, to assignment) (n int) {
+	for i, node := range from.nodes {
+		if node != to.nodes[i] {
+			if _, inside := slices.BinarySearch(g.nodes, node); inside {
+				n++
+			}
+		}
+	}
+	return n
+}

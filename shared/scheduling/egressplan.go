@@ -1,0 +1,165 @@
+package scheduling
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+)
+
+// EgressSettings say what may be done about the schedule.
+type EgressSettings struct {
+	// Balance allows capacities below the operator's limits, to even the load and to drain nodes.
+	Balance          bool
+	Rules            []CapacityRule
+	TolerancePercent int
+	DrainCordoned    bool
+	// MaxMoves is the most addresses that the writes may move.
+	MaxMoves int
+	// Refused names the nodes that could not be written, and are planned around.
+	Refused []string
+}
+
+// An EgressPlan is the schedule as it is, and the writes that would improve it.
+type EgressPlan struct {
+	Report EgressReport
+	Writes []CapacityWrite
+	// Deferred counts the writes that are left for later runs.
+	Deferred int
+	Notices  []Notice
+	// Unmet lists the goals that are not met, for people.
+	Unmet []string
+}
+
+type egressPlanner struct {
+	*egressModel
+	EgressSettings
+	EgressPlan
+	now assignment
+	// states, limits, fixed and drained are by node. A fixed node is never held below its limit.
+	states         []nodeCapacity
+	limits         []int
+	fixed, drained []bool
+}
+
+// Plan recomputes the schedule, and decides the capacities.
+func (c EgressCluster) Plan(settings EgressSettings) EgressPlan {
+	p := &egressPlanner{egressModel: newEgressModel(c), EgressSettings: settings}
+	p.now, p.drained = p.place(p.capacities, noNode), make([]bool, len(p.nodes))
+	p.readLimits(c.DefaultCapacity)
+	p.reportInput()
+	disagreeing := p.reportSchedule()
+
+	target := p.withinLimits()
+	if p.Balance {
+		target = p.balanced()
+	} else {
+		p.reportHeld()
+	}
+	var after assignment
+	if disagreeing == 0 {
+		after = p.writeTowards(target)
+	} else {
+		after = p.writeHarmless(target, disagreeing)
+	}
+	p.reportNodes(after)
+	return p.EgressPlan
+}
+
+func (p *egressPlanner) readLimits(otherwise int) {
+	for i, node := range p.nodes {
+		state := readCapacity(&node.ObjectMeta, p.Rules)
+		limit, refused := capacityOf(state.limit, otherwise), slices.Contains(p.Refused, node.Name)
+		if refused {
+			limit = p.capacities[i]
+		}
+		p.states, p.limits, p.fixed = append(p.states, state), append(p.limits, limit), append(p.fixed, refused || ignored(node.Labels))
+	}
+}
+
+// withinLimits is the operator's limits, but for what an earlier run held below them.
+func (p *egressPlanner) withinLimits() []int {
+	target := slices.Clone(p.limits)
+	for node, state := range p.states {
+		if state.held {
+			target[node] = min(target[node], p.capacities[node])
+		}
+	}
+	return target
+}
+
+func (p *egressPlanner) balanced() []int {
+	limits := p.drain()
+	b := newEgressBalancer(p.egressModel, limits, p.fixed, p.TolerancePercent)
+	target := b.choose(p.now)
+	for node, n := range p.nodes {
+		// A node that is away keeps its capacity, so that its return brings back the schedule it left.
+		if c := p.capacities[node]; !n.alive() && p.states[node].held && !p.fixed[node] && c > 0 {
+			target[node] = min(c, limits[node])
+		}
+	}
+	end := p.place(target, noNode)
+	for _, g := range b.areas {
+		if over := b.excess(g, end).peak; over > 0 {
+			p.reportUneven(g, b.blocked[g], over)
+		}
+	}
+	return target
+}
+
+// drain returns the limits with those nodes at 0 whose addresses the rest can take. The operator is
+// about to lose such a node anyway, so this asks for no reserve beyond that.
+func (p *egressPlanner) drain() []int {
+	var asked []int
+	for node := range p.nodes {
+		if p.wantsDrain(node) && !p.fixed[node] && p.limits[node] > 0 {
+			asked = append(asked, node)
+		}
+	}
+	// If there is room for only some, those that have begun go first.
+	slices.SortStableFunc(asked, func(a, b int) int { return trueFirst(p.capacities[a] == 0, p.capacities[b] == 0) })
+
+	limits := slices.Clone(p.limits)
+	natural := p.place(limits, noNode)
+	for _, node := range asked {
+		limits[node] = 0
+		stranded := natural.strands(p.place(limits, noNode))
+		if p.drained[node] = stranded == 0; stranded > 0 {
+			limits[node] = p.limits[node]
+			p.notice(p.nodes[node].object(), "DrainRefused", "it is not drained, since %s would be left with no node", addresses(stranded))
+			p.Unmet = append(p.Unmet, p.nodes[node].Name+" cannot be drained")
+		}
+	}
+	return limits
+}
+
+// wantsDrain passes over a node that no pool selects.
+func (p *egressPlanner) wantsDrain(node int) bool {
+	n := p.nodes[node]
+	asked := strings.EqualFold(strings.TrimSpace(n.Annotations[api.DrainEgressAnnotation]), "true") || p.DrainCordoned && n.Cordoned
+	return asked && slices.ContainsFunc(slices.Collect(maps.Values(p.pools)), func(pool *compiledPool) bool {
+		return pool.problem == nil && pool.selector.Matches(labels.Set(n.Labels))
+	})
+}
+
+func addresses(n int) string {
+	if n == 1 {
+		return "1 address"
+	}
+	return strconv.Itoa(n) + " addresses"
+}
+
+func (p *egressPlanner) reportUneven(g *region, blocker *ring, over int) {
+	pool, cause := g.rings[0].pool, "lower capacities would gain too little, or leave no room for a node's loss or for growth"
+	if g.crossed {
+		cause = "one address is used in two pools with different nodes, so no capacity can be proved safe"
+	} else if blocker != nil {
+		pool, cause = blocker.pool, fmt.Sprintf("even at the operator's limits this pool lacks the room for a node's loss, or for %d more addresses", g.growth)
+	}
+	p.notice(p.pools[pool].Object, "Uneven", "a node stays %s over the tolerance: %s", addresses(over), cause)
+}

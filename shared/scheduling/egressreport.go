@@ -1,0 +1,203 @@
+package scheduling
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+)
+
+// An EgressReport describes the schedule before any write. Its maps are by Egress.
+type EgressReport struct {
+	// Schedule has every schedulable Egress, with its node or "".
+	Schedule map[string]string `json:"schedule"`
+	// Unassigned has the reason: NoSuchPool, NoMember or AllFull.
+	Unassigned map[string]string `json:"unassigned"`
+	// Differing has status.egressNode, where that is not what Schedule has.
+	Differing map[string]string `json:"differing"`
+	// Ambiguous has every node that Antrea may choose, where ring points collide.
+	Ambiguous map[string][]string `json:"ambiguous"`
+	// Planned has the new node of those that the writes move.
+	Planned map[string]string `json:"planned"`
+	// Nodes are the members of all pools.
+	Nodes []EgressLoad `json:"nodes"`
+}
+
+// An EgressLoad is one node's part in the schedule. Loads count distinct addresses.
+type EgressLoad struct {
+	Name     string `json:"name"`
+	Load     int    `json:"load"`
+	Capacity int    `json:"capacity"`
+	// Limit is the operator's.
+	Limit       int `json:"limit"`
+	PlannedLoad int `json:"plannedLoad"`
+	// LossMoves and LossStrands name the Egresses that would change nodes, or have none, without this one.
+	LossMoves   []string `json:"lossMoves,omitempty"`
+	LossStrands []string `json:"lossStrands,omitempty"`
+}
+
+func (p *egressPlanner) notice(object corev1.ObjectReference, reason, format string, args ...any) {
+	p.Notices = append(p.Notices, Notice{object, reason, fmt.Sprintf(format, args...)})
+}
+
+func damagedRecord(n *EgressNode) Notice {
+	return Notice{n.object(), "DamagedRecord", api.EgressRecordAnnotation + " cannot be read, so the node's present capacity is taken for the operator's limit"}
+}
+
+func (p *egressPlanner) reportInput() {
+	for node, state := range p.states {
+		if state.damaged {
+			p.Notices = append(p.Notices, damagedRecord(p.nodes[node]))
+		}
+		for _, text := range []*string{state.text, state.limit} {
+			if text != nil && !validCapacity(text) {
+				p.notice(p.nodes[node].object(), "InvalidCapacity", "%s: %q is not a whole number, so it means the agents' default", api.EgressCapacityAnnotation, *text)
+				break
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.pools)) {
+		if pool := p.pools[name]; pool.problem != nil {
+			p.notice(pool.Object, "InvalidSelector", "spec.nodeSelector: %v", pool.problem)
+		}
+	}
+}
+
+// reportSchedule returns on how many Egresses the agents disagree with us for no known cause.
+func (p *egressPlanner) reportSchedule() (disagreeing int) {
+	p.Report = EgressReport{
+		Schedule: p.schedule(p.now), Unassigned: map[string]string{}, Differing: map[string]string{},
+		Ambiguous: map[string][]string{}, Planned: map[string]string{}, Nodes: []EgressLoad{},
+	}
+	theirs := p.asTheAgentsResolve()
+	// Every node that has an address reports its Egresses, so with two such nodes either may.
+	holds := map[[2]string]bool{}
+	for i, c := range p.claims {
+		holds[[2]string{c.address, p.nodeName(theirs.nodes[i])}] = true
+	}
+
+	for i, e := range p.egresses {
+		name, ip := e.Object.Name, ParseIP(e.Address)
+		ours := p.Report.Schedule[name]
+		if ours == "" {
+			reason, message := p.whyUnassigned(e)
+			p.Report.Unassigned[name] = reason
+			p.notice(e.Object, reason, "it has no node, so its traffic leaves from its pods' own nodes: %s", message)
+		}
+		if !ip.IsValid() || strings.TrimSpace(e.Address) != e.Address {
+			p.notice(e.Object, "InvalidAddress", "spec.egressIP: %q is not an IP address, yet the agents count it against a node's capacity", e.Address)
+		}
+		if nodes := p.Report.Ambiguous[name]; nodes != nil {
+			p.notice(e.Object, "Ambiguous", "ring points collide, so each agent may choose any of %q", nodes)
+		}
+		if e.Reported == ours {
+			continue
+		}
+		p.Report.Differing[name] = e.Reported
+		// An agent compares the text with the kernel's spelling before it reports an address.
+		silent := e.Reported == "" && ip.String() != e.Address
+		if !silent && !holds[[2]string{e.Address, e.Reported}] && e.Reported != p.nodeName(p.nodeOf(i, theirs)) {
+			disagreeing++
+			p.notice(e.Object, "Disagreement", "status.egressNode is %q, where we compute %q", e.Reported, ours)
+		}
+	}
+	if n := len(p.Report.Unassigned); n > 0 {
+		p.Unmet = append(p.Unmet, fmt.Sprintf("%d of the Egresses have no node", n))
+	}
+	return disagreeing
+}
+
+// asTheAgentsResolve notes the ambiguous Egresses, and returns the assignment that follows if each
+// is where the agents say.
+func (p *egressPlanner) asTheAgentsResolve() assignment {
+	if !slices.ContainsFunc(p.rings, func(r *ring) bool { return len(r.contested) > 0 }) {
+		return p.now
+	}
+	choices := map[int][]string{}
+	theirs := p.placeBy(p.capacities, func(c *claim, fits func(int) bool) int {
+		r := p.rings[c.ring]
+		nodes := r.possible(c.start, fits)
+		chosen := r.walk(c.start, len(r.points), noNode, fits)
+		for _, node := range nodes {
+			if len(nodes) > 1 {
+				choices[p.claimOf[c.egress]] = append(choices[p.claimOf[c.egress]], p.nodeName(node))
+			}
+			if node != noNode && p.nodeName(node) == p.egresses[c.egress].Reported {
+				chosen = node
+			}
+		}
+		return chosen
+	})
+	for i, e := range p.egresses {
+		if nodes := choices[p.claimOf[i]]; nodes != nil {
+			p.Report.Ambiguous[e.Object.Name] = nodes
+		}
+	}
+	return theirs
+}
+
+// reportHeld is for observe, which neither drains nor looks after what balance left.
+func (p *egressPlanner) reportHeld() {
+	for node, n := range p.nodes {
+		if p.states[node].held {
+			p.notice(n.object(), "CapacityHeld", "balance left its capacity at %d, under the limit of %d, and nothing keeps that safe; run with --restore", p.capacities[node], p.limits[node])
+		} else if p.wantsDrain(node) && p.now.loads[node] > 0 {
+			p.notice(n.object(), "DrainRefused", "it is not drained, since only the balance mode moves addresses")
+		}
+	}
+}
+
+func (p *egressPlanner) reportNodes(after assignment) {
+	names, stranded := make([][]string, len(p.claims)), 0
+	for i, e := range p.egresses {
+		if c := p.claimOf[i]; c >= 0 {
+			names[c] = append(names[c], e.Object.Name)
+		}
+		if node := p.nodeOf(i, after); node != p.nodeOf(i, p.now) {
+			p.Report.Planned[e.Object.Name] = p.nodeName(node)
+			if node == noNode {
+				stranded++
+				p.notice(e.Object, "AllFull", "under the limits of the capacity rules it has no node")
+			}
+		}
+	}
+	if stranded > 0 {
+		p.Unmet = append(p.Unmet, fmt.Sprintf("the capacity rules leave %d more of the Egresses with no node", stranded))
+	}
+
+	member := make([]bool, len(p.nodes))
+	for _, r := range p.rings {
+		for _, node := range r.members {
+			member[node] = true
+		}
+	}
+	losses := p.losses(p.capacities, p.now)
+	for node, n := range p.nodes {
+		if !member[node] {
+			continue
+		}
+		load := EgressLoad{Name: n.Name, Load: p.now.loads[node], Capacity: p.capacities[node], Limit: p.limits[node], PlannedLoad: after.loads[node]}
+		load.LossMoves, load.LossStrands = affected(losses.of(node), names)
+		if len(load.LossStrands) > 0 {
+			p.notice(n.object(), "LossStrands", "without this node, %d of the Egresses would have none, such as %s", len(load.LossStrands), load.LossStrands[0])
+		}
+		p.Report.Nodes = append(p.Report.Nodes, load)
+	}
+}
+
+func affected(loss map[int]int, names [][]string) (moves, strands []string) {
+	for claim, node := range loss {
+		if node == noNode {
+			strands = append(strands, names[claim]...)
+		} else {
+			moves = append(moves, names[claim]...)
+		}
+	}
+	slices.Sort(moves)
+	slices.Sort(strands)
+	return moves, strands
+}

@@ -1,0 +1,164 @@
+package scheduling
+
+import (
+	"math"
+)
+
+// growthPercent is how many more addresses must find a node before the next run.
+const growthPercent = 20
+
+// A region is a set of rings that are linked by common nodes. No capacity has an effect outside its region.
+type region struct {
+	rings []*ring
+	nodes []int
+	// growth is how many new addresses each of its pools must be able to take.
+	growth int
+	// crossed says that an address is claimed on two of its rings.
+	crossed bool
+}
+
+func (m *egressModel) regions() []*region {
+	parent := make([]int, len(m.nodes))
+	for i := range parent {
+		parent[i] = i
+	}
+	root := func(node int) int {
+		for parent[node] != node {
+			parent[node], node = parent[parent[node]], parent[node]
+		}
+		return node
+	}
+	for _, r := range m.rings {
+		for _, node := range r.members {
+			parent[root(node)] = root(r.members[0])
+		}
+	}
+
+	var all []*region
+	byRoot := make([]*region, len(m.nodes))
+	of := func(r *ring) **region { return &byRoot[root(r.members[0])] }
+	for _, r := range m.rings {
+		if *of(r) == nil {
+			*of(r) = &region{}
+			all = append(all, *of(r))
+		}
+		(*of(r)).rings = append((*of(r)).rings, r)
+	}
+	for node := range m.nodes {
+		if g := byRoot[root(node)]; g != nil {
+			g.nodes = append(g.nodes, node)
+		}
+	}
+	for _, c := range m.claims {
+		g := *of(m.rings[c.ring])
+		g.growth++
+		for other := c.earlier; other >= 0; other = m.claims[other].earlier {
+			g.crossed = g.crossed || *of(m.rings[m.claims[other].ring]) == g
+		}
+	}
+	for _, g := range all {
+		g.growth = (g.growth*growthPercent + 99) / 100
+	}
+	return all
+}
+
+// room is how many more addresses the ring takes.
+func (r *ring) room(capacities []int, a assignment) (room int) {
+	for _, node := range r.members {
+		if !r.hidden[node] {
+			room += capacities[node] - a.loads[node]
+		}
+	}
+	return room
+}
+
+// short returns the rings of a region that may strand an address, after growth or a node's loss.
+//
+// An address is stranded only when all of its ring is full. New addresses come last, so each takes
+// one place and displaces nothing. Each address of a lost node sets off one chain of displacements,
+// which also takes one free place in the end. So enough room on each ring is a proof, whatever
+// the new addresses are, and more capacity anywhere never strands an address.
+func (b *egressBalancer) short(g *region, capacities []int, a assignment) (short []*ring) {
+	busiest := 0
+	for _, node := range g.nodes {
+		busiest = max(busiest, a.loads[node])
+	}
+	for _, r := range g.rings {
+		need := g.growth
+		if r.claims == 0 {
+			// Such a pool may be small and meant for Services. It must not hold back the others.
+			need = min(need, (r.room(b.limits, b.natural)+1)/2)
+		} else {
+			need = max(need, b.roomForLoss(r, capacities))
+			if len(r.members) < len(g.nodes) {
+				need = max(need, busiest)
+			}
+		}
+		if r.room(capacities, a) < need {
+			short = append(short, r)
+		}
+	}
+	return short
+}
+
+// roomForLoss covers the loss of a member, which takes its free places along and needs places for its load.
+func (b *egressBalancer) roomForLoss(r *ring, capacities []int) int {
+	largest, usable := 0, 0
+	for _, node := range r.members {
+		largest = max(largest, capacities[node])
+		if b.limits[node] > 0 {
+			usable++
+		}
+	}
+	if usable == 1 { // its loss strands everything, whatever we do
+		return 0
+	}
+	return largest
+}
+
+// shares spreads each ring's addresses over its members as evenly as the limits and the other rings allow.
+// Rings take turns to pour theirs in again, which converges on the least sum of squares.
+func (b *egressBalancer) shares() []float64 {
+	const maxTurns, settled = 200, 1e-4
+	shares := make([]float64, len(b.nodes))
+	poured := make([][]float64, len(b.rings))
+	for turn, change := 0, math.Inf(1); turn < maxTurns && change > settled; turn++ {
+		change = 0
+		for i, r := range b.rings {
+			if r.claims == 0 {
+				continue
+			}
+			if poured[i] == nil {
+				poured[i] = make([]float64, len(r.members))
+			}
+			change = max(change, b.pour(r, shares, poured[i]))
+		}
+	}
+	return shares
+}
+
+// pour replaces what one ring puts on each member, and returns the largest difference.
+func (b *egressBalancer) pour(r *ring, shares, poured []float64) (change float64) {
+	low, high := 0.0, float64(len(b.claims))
+	part := func(i int, level float64) float64 {
+		node := r.members[i]
+		return max(0, min(level, float64(b.limits[node]))-(shares[node]-poured[i]))
+	}
+	for range 40 {
+		level, total := (low+high)/2, 0.0
+		for i := range r.members {
+			total += part(i, level)
+		}
+		if total < float64(r.claims) {
+			low = level
+		} else {
+			high = level
+		}
+	}
+	for i, node := range r.members {
+		now := part(i, high)
+		change = max(change, math.Abs(now-poured[i]))
+		shares[node], poured[i] = shares[node]+now-poured[i], now
+	}
+	return change
+}

@@ -1,0 +1,209 @@
+package scheduling
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+)
+
+// A CapacityWrite is a change to one node's capacity, or to our record of it.
+type CapacityWrite struct {
+	Node                     corev1.ObjectReference
+	Action, From, To, Reason string
+	// Moves counts the addresses that it moves, after the writes before it.
+	Moves int
+	// InOrder says that it is safe only after the earlier writes that say so too.
+	InOrder bool
+	// Patch applies only if the node's labels and egress annotations are still as they were read.
+	Patch []byte
+}
+
+// writeTowards raises capacities first, and lowers them after. More capacity never strands an
+// address, so each state on the way is as safe as the present one or as the target, and a run may stop anywhere.
+func (p *egressPlanner) writeTowards(target []int) assignment {
+	var raises, lowers []int
+	for node, wanted := range target {
+		switch {
+		case wanted > p.capacities[node]:
+			raises = append(raises, node)
+		case wanted < p.capacities[node]:
+			lowers = append(lowers, node)
+		case p.states[node].ruled || p.Balance:
+			p.write(node, wanted, 0, false)
+		}
+	}
+	// Those that move nothing come first, since they buy safety for free.
+	slices.SortStableFunc(raises, func(a, b int) int { return trueFirst(!p.now.binding[a], !p.now.binding[b]) })
+	slices.SortStableFunc(lowers, func(a, b int) int {
+		return cmp.Or(trueFirst(p.drained[a], p.drained[b]), trueFirst(p.now.loads[a] > p.limits[a], p.now.loads[b] > p.limits[b]),
+			cmp.Compare(p.now.loads[b]-target[b], p.now.loads[a]-target[a]))
+	})
+
+	w := capacityWalk{egressPlanner: p, target: target, reached: slices.Clone(p.capacities), state: p.now, end: p.place(target, noNode), left: p.MaxMoves}
+	if w.advance(raises); p.Deferred > 0 {
+		p.Deferred += len(lowers)
+	} else {
+		w.advance(lowers)
+	}
+	if p.Deferred > 0 {
+		p.notice(corev1.ObjectReference{}, "ChangeLimit", "a run moves at most %s; the other changes wait for the next", addresses(p.MaxMoves))
+		if w.left == p.MaxMoves && !slices.ContainsFunc(p.Writes, func(w CapacityWrite) bool { return w.InOrder }) {
+			p.Unmet = append(p.Unmet, "even the smallest step moves more addresses than the change limit allows")
+		}
+	}
+	return w.state
+}
+
+// A capacityWalk simulates the writes one after another.
+type capacityWalk struct {
+	*egressPlanner
+	target, reached []int
+	state, end      assignment
+	// left is how many more addresses may move.
+	left int
+}
+
+// advance takes each node as far towards its target as the change limit allows.
+func (w *capacityWalk) advance(nodes []int) {
+	for _, node := range nodes {
+		value := w.target[node]
+		next, ok := w.try(node, value)
+		if !ok {
+			w.Deferred++
+			if value, next, ok = w.partWay(node); !ok {
+				continue
+			}
+		}
+		moves := w.state.moves(next)
+		w.write(node, value, moves, true)
+		w.reached[node], w.state, w.left = value, next, w.left-moves
+	}
+}
+
+// partWay looks for the furthest value short of the target that the limit allows, and that moves anything.
+func (w *capacityWalk) partWay(node int) (value int, next assignment, found bool) {
+	near, far := w.reached[node], w.target[node]
+	if far < near {
+		near = min(near, w.state.loads[node])
+	}
+	for far = min(far, near+len(w.claims)); w.left > 0 && max(near, far)-min(near, far) > 1; {
+		middle := (near + far) / 2
+		if tried, ok := w.try(node, middle); ok {
+			near, value, next, found = middle, middle, tried, true
+		} else {
+			far = middle
+		}
+	}
+	return value, next, found
+}
+
+// try reports whether one more write is within the limit, and strands nothing that has a node both now and in the end.
+func (w *capacityWalk) try(node, value int) (assignment, bool) {
+	if !w.state.binding[node] && value >= w.state.loads[node] {
+		return w.state, true
+	}
+	if w.left == 0 && value < w.state.loads[node] {
+		return w.state, false
+	}
+	capacities := slices.Clone(w.reached)
+	capacities[node] = value
+	next := w.place(capacities, noNode)
+	for i, at := range next.nodes {
+		if at == noNode && w.state.nodes[i] != noNode && w.end.nodes[i] != noNode {
+			return next, false
+		}
+	}
+	return next, w.state.moves(next) <= w.left
+}
+
+// writeHarmless is for when the agents disagree with us, so that our simulation cannot be trusted.
+// Only a rule's limit goes through, and only where it moves nothing by their account or ours.
+func (p *egressPlanner) writeHarmless(target []int, disagreeing int) assignment {
+	reported := map[string]int{}
+	for _, e := range p.egresses {
+		reported[e.Reported]++
+	}
+	limited := p.withinLimits()
+	for node, n := range p.nodes {
+		present, value := p.capacities[node], limited[node]
+		load := max(p.now.loads[node], reported[n.Name])
+		if p.states[node].ruled && (value == present || !p.now.binding[node] && load < present && load < value) {
+			p.write(node, value, 0, false)
+			present = value
+		}
+		if target[node] != present {
+			p.Deferred++
+		}
+	}
+	if p.Deferred > 0 {
+		p.Unmet = append(p.Unmet, fmt.Sprintf("capacities are left as they are, since the agents disagree with us on %d of the Egresses", disagreeing))
+	}
+	return p.now
+}
+
+func (p *egressPlanner) write(node, value, moves int, inOrder bool) {
+	n, state, limit := p.nodes[node], p.states[node], p.limits[node]
+	if slices.Contains(p.Refused, n.Name) {
+		return
+	}
+	var text *string
+	if value != limit {
+		text = new(strconv.Itoa(value))
+	}
+	w, changes := capacityWrite(n, state.annotations(n.Annotations, text, value < limit && (p.Balance || state.held)))
+	if !changes {
+		return
+	}
+	switch present := p.capacities[node]; {
+	case state.ruled && (value >= limit || !p.Balance && value != present):
+		w.Action, w.Reason = "limit", "the capacity rules give it "+ptr.Deref(state.limit, "the default")
+	case value == present || value >= limit && present > limit:
+		w.Action, w.Reason = "limit", "the operator's limit is now "+ptr.Deref(state.limit, "the default")
+	case p.drained[node]:
+		w.Action, w.Reason = "drain", "the node is to be emptied"
+	case value < present:
+		w.Action, w.Reason = "lower", "the node would hold more than its share"
+	case present == 0:
+		w.Action, w.Reason = "raise", "its drain is over"
+	default:
+		w.Action, w.Reason = "raise", "the room is needed, or the lower capacity no longer is"
+	}
+	w.Moves, w.InOrder, w.Reason = moves, inOrder, w.Reason+"; moves "+addresses(moves)
+	p.Writes = append(p.Writes, w)
+}
+
+func capacityWrite(n *EgressNode, after map[string]string) (w CapacityWrite, changes bool) {
+	if maps.Equal(n.Annotations, after) {
+		return w, false
+	}
+	var p patch
+	p.test(uidPath, n.UID)
+	p.test("/metadata/labels", n.Labels)
+	for _, key := range []string{api.EgressCapacityAnnotation, api.EgressRecordAnnotation, api.DrainEgressAnnotation} {
+		p.testAnnotation(n.Annotations, key)
+	}
+	p.annotate(n.Annotations, after)
+	return CapacityWrite{Node: n.object(), From: n.Annotations[api.EgressCapacityAnnotation], To: after[api.EgressCapacityAnnotation], Patch: p.encode()}, true
+}
+
+// RestoreCapacities puts back the operator's limit wherever we hold another value. It needs no schedule.
+func RestoreCapacities(nodes []EgressNode) (writes []CapacityWrite, notices []Notice) {
+	for _, n := range sortedPointers(nodes, func(a, b *EgressNode) int { return cmp.Compare(a.Name, b.Name) }) {
+		state := readCapacity(&n.ObjectMeta, nil)
+		if state.damaged {
+			notices = append(notices, damagedRecord(n))
+		}
+		if w, changes := capacityWrite(n, state.annotations(n.Annotations, nil, false)); changes {
+			w.Action, w.Reason = "restore", "the operator's limit is "+ptr.Deref(state.limit, "the default")
+			writes = append(writes, w)
+		}
+	}
+	return writes, notices
+}
