@@ -2,7 +2,9 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,7 +14,9 @@ import (
 )
 
 const (
-	maxRounds      = 5
+	// maxTries is for errors that pass. maxRounds bounds a run whatever the cause.
+	maxTries       = 5
+	maxRounds      = 20
 	parallelWrites = 8
 	// batchSize is how often a long run logs its progress and looks at its failures.
 	batchSize = 100
@@ -20,71 +24,146 @@ const (
 	maxFailures = 100
 )
 
-// converge reads, plans and applies, and starts over when the cluster changed under it or was busy.
+// errLeft marks a step that was not tried, since one before it in its chain failed.
+var errLeft = errors.New("an earlier write failed")
+
+// converge reads, plans and applies. It starts over when the cluster changed under it or was busy,
+// and when a chain broke.
 func (r *run) converge(ctx context.Context) error {
-	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: maxRounds}
-	for round := 1; ; round++ {
-		again, err := r.round(ctx)
+	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: maxTries}
+	for round, tries := 1, 1; ; round++ {
+		outcome, err := r.round(ctx, tries >= maxTries)
 		if err != nil && ctx.Err() != nil {
 			return fmt.Errorf("stopped early: %w", context.Cause(ctx))
 		}
-		if !again || round == maxRounds {
+		if !outcome.retry && !outcome.replan || round == maxRounds {
 			return err
 		}
-		r.log.Info("reading and planning again", "cause", err.Error())
-		select {
-		case <-ctx.Done():
-		case <-time.After(backoff.Step()):
+		r.log.Info("reading and planning again", "cause", err)
+		if outcome.retry {
+			tries++
+			select {
+			case <-ctx.Done():
+			case <-time.After(backoff.Step()):
+			}
 		}
 	}
 }
 
-// round reports whether its error is worth another.
-func (r *run) round(ctx context.Context) (again bool, err error) {
+// An outcome says whether a round calls for another: to try a write again, or for a new plan.
+type outcome struct{ retry, replan bool }
+
+func (r *run) round(ctx context.Context, lastTry bool) (o outcome, err error) {
 	snapshot, err := r.job.Read(ctx, r.live)
 	if err != nil {
-		return cluster.Passing(err), err
+		return outcome{retry: cluster.Passing(err) && !lastTry}, err
 	}
-	r.plan, r.failures = snapshot.Plan(r.previous.memory, time.Now().UTC()), nil
+	r.plan = snapshot.Plan(Round{Memory: r.previous.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Refusals: r.refusals})
 
+	broken := map[string]bool{}
+	steps := slices.DeleteFunc(slices.Clone(r.plan.Steps), func(s Step) bool {
+		refused := slices.ContainsFunc(r.refusals, func(f Refusal) bool { return f.same(s) })
+		broken[s.Chain] = s.Chain != "" && (refused || broken[s.Chain])
+		return refused || broken[s.Chain]
+	})
+	clear(broken)
+	r.passing, r.deferred = nil, r.plan.Deferred
 	// A write that fails does not count against the limit, so that it cannot starve the others.
-	steps := r.plan.Steps
-	for len(steps) > 0 && len(r.made) < r.job.MaxChanges && len(r.failures) < maxFailures {
-		batch := steps[:min(len(steps), batchSize, r.job.MaxChanges-len(r.made))]
-		for i, err := range r.write(ctx, batch) {
-			if err == nil {
-				r.made = append(r.made, batch[i])
-				continue
-			}
-			again = again || cluster.Passing(err)
-			r.failures = append(r.failures, Finding{Object: batch[i].Object, Reason: "WriteFailed", Message: err.Error()})
+	for batch := r.affordable(steps); len(batch) > 0 && len(r.refusals)+len(r.passing) < maxFailures; batch = r.affordable(steps) {
+		for i, err := range r.write(ctx, batch, broken) {
+			r.note(batch[i], err, lastTry, &o)
 		}
 		if steps = steps[len(batch):]; len(steps) > 0 && !r.dryRun {
 			r.log.Info("applying", "made", len(r.made), "left", len(steps))
 		}
 	}
-	if r.deferred = len(steps); len(r.failures) > 0 {
-		return again, fmt.Errorf("%d of the writes failed; the first: %s", len(r.failures), r.failures[0].Message)
+	r.deferred += len(steps)
+	r.limited = len(steps) > 0 && len(r.affordable(steps)) == 0
+	if failures := r.failures(); len(failures) > 0 {
+		o.replan = o.replan && len(r.refusals) < maxFailures
+		return o, fmt.Errorf("%d of the writes failed; the first: %s", len(failures), failures[0].Message)
 	}
-	return false, nil
+	return o, nil
 }
 
-// write returns each step's error.
-func (r *run) write(ctx context.Context, steps []Step) []error {
+// affordable returns the next batch.
+func (r *run) affordable(steps []Step) []Step {
+	left := r.job.MaxChanges - r.spent
+	for i, step := range steps {
+		if left -= step.cost(); left < 0 || i == batchSize {
+			return steps[:i]
+		}
+	}
+	return steps
+}
+
+func (r *run) note(step Step, err error, lastTry bool, o *outcome) {
+	switch {
+	case err == nil:
+		r.made, r.spent = append(r.made, step), r.spent+step.cost()
+	case errors.Is(err, errLeft):
+		r.deferred++
+	case cluster.Passing(err) && !lastTry:
+		r.passing, o.retry = append(r.passing, Refusal{step, err}), true
+	default:
+		r.refusals = append(r.refusals, Refusal{step, err})
+		o.replan = o.replan || step.Chain != "" && !errors.Is(err, errLeaseLost)
+	}
+}
+
+func (r *run) failures() []Finding {
+	var findings []Finding
+	for _, f := range slices.Concat(r.refusals, r.passing) {
+		findings = append(findings, Finding{Object: f.Object, Reason: "WriteFailed", Message: f.Err.Error()})
+	}
+	return findings
+}
+
+// write returns each step's error, and adds to the chains that are broken.
+func (r *run) write(ctx context.Context, steps []Step, broken map[string]bool) []error {
 	errs := make([]error, len(steps))
 	if r.dryRun {
 		return errs
 	}
 	var writers errgroup.Group
 	writers.SetLimit(parallelWrites)
-	for i, step := range steps {
+	for _, chain := range chains(steps) {
 		writers.Go(func() error {
-			if errs[i] = r.lease.check(); errs[i] == nil {
-				errs[i] = r.live.Apply(ctx, step.Patch)
+			failed := broken[steps[chain[0]].Chain]
+			for _, i := range chain {
+				if errs[i] = errLeft; !failed {
+					errs[i] = r.apply(ctx, steps[i])
+				}
+				failed = errs[i] != nil
 			}
 			return nil
 		})
 	}
 	_ = writers.Wait() // errs has them, since one bad object must not stop the others
+	for i, err := range errs {
+		if err != nil && steps[i].Chain != "" {
+			broken[steps[i].Chain] = true
+		}
+	}
 	return errs
+}
+
+func (r *run) apply(ctx context.Context, step Step) error {
+	if err := r.lease.check(); err != nil {
+		return err
+	}
+	return r.live.Apply(ctx, step.Patch)
+}
+
+// chains groups the steps' indexes. A step with no chain is a group of its own.
+func chains(steps []Step) [][]int {
+	var groups [][]int
+	at := map[string]int{}
+	for i, step := range steps {
+		if _, known := at[step.Chain]; !known || step.Chain == "" {
+			at[step.Chain], groups = len(groups), append(groups, nil)
+		}
+		groups[at[step.Chain]] = append(groups[at[step.Chain]], i)
+	}
+	return groups
 }

@@ -33,7 +33,7 @@ func TestNothingIsSentOnALeaseThatWasNotRenewedInTime(t *testing.T) {
 		want       error
 	}{{time.Hour, nil}, {-time.Second, errLeaseLost}} {
 		r.lease.trustedUntil.Store(new(time.Now().Add(c.trustedFor)))
-		if err := r.write(t.Context(), steps)[0]; !errors.Is(err, c.want) || calls.Load() != 1 {
+		if err := r.write(t.Context(), steps, nil)[0]; !errors.Is(err, c.want) || calls.Load() != 1 {
 			t.Errorf("trusted for %s: error %v after %d calls in all", c.trustedFor, err, calls.Load())
 		}
 	}

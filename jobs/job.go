@@ -6,12 +6,15 @@ package jobs
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
 	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
 // A Job keeps one thing true of the cluster.
@@ -21,24 +24,64 @@ type Job struct {
 	MaxChanges int
 	// Read does all of the job's I/O, and writes nothing.
 	Read func(context.Context, cluster.Reader) (Snapshot, error)
+	// Restore stands in for Read, to undo what the job holds in place. It is nil if that is nothing.
+	Restore func(context.Context, cluster.Reader) (Snapshot, error)
+
+	// urgent says that a run which another keeps from starting has failed, since no next run will do its work.
+	urgent bool
+}
+
+// Restoring returns the job that undoes what this one holds in place, all in one run.
+func (j Job) Restoring() Job {
+	j.Read, j.MaxChanges, j.urgent = j.Restore, math.MaxInt, true
+	if j.Read == nil {
+		j.Read = func(context.Context, cluster.Reader) (Snapshot, error) {
+			return Plan{Result: report.Skipped, Summary: "this job holds nothing in place"}, nil
+		}
+	}
+	return j
 }
 
 // A Snapshot is what a job read.
 type Snapshot interface {
-	// Plan is a pure function. The memory is the last run's, and may be empty or damaged.
-	Plan(memory json.RawMessage, now time.Time) Plan
+	// Plan is a pure function.
+	Plan(Round) Plan
+}
+
+// A Round is what a plan knows besides the snapshot. A run has one round, or more if it plans again.
+type Round struct {
+	// Memory is the last run's, and may be empty or damaged.
+	Memory json.RawMessage
+	Now    time.Time
+	// Allowance is what is left of the change limit.
+	Allowance int
+	// Refusals are the writes of this run that failed, and will not be tried again.
+	Refusals []Refusal
+}
+
+// A Refusal is a step that could not be made.
+type Refusal struct {
+	Step
+	Err error
 }
 
 // A Plan is what a job would do.
 type Plan struct {
 	Result  report.Result
 	Summary string
-	// Steps are the most urgent first, and do not depend on each other.
-	Steps    []Step
+	// Steps are the most urgent first.
+	Steps []Step
+	// Deferred counts the steps that the job itself left for later runs.
+	Deferred int
 	Findings []Finding
-	// Details and Memory are JSON objects, or nil.
-	Details, Memory json.RawMessage
+	// Details and Memory are JSON objects, or nil. Brief is stored in place of details that are too large.
+	Details, Brief, Memory json.RawMessage
+	// Tables show the details to people.
+	Tables []report.Grid
 }
+
+// Plan makes a plan its own snapshot, for when there was nothing to decide.
+func (p Plan) Plan(Round) Plan { return p }
 
 // A Step is one write.
 type Step struct {
@@ -46,12 +89,30 @@ type Step struct {
 	Action, From, To string
 	Reason           string
 	Patch            cluster.Patch
+	// Steps of one chain are made in order. If one fails the rest are left, and the job plans again.
+	// Those with no chain do not depend on any other.
+	Chain string
+	// Cost is what it counts against the change limit, or nil for 1.
+	Cost *int
 }
+
+func (s Step) cost() int { return ptr.Deref(s.Cost, 1) }
+
+func (s Step) same(other Step) bool { return s.Object == other.Object && s.Action == other.Action }
 
 // A Finding is about an object, or about the job as a whole if that is empty.
 type Finding struct {
 	Object          corev1.ObjectReference
 	Reason, Message string
+}
+
+// Findings turns a decision's notices into findings.
+func Findings(notices []scheduling.Notice) []Finding {
+	findings := make([]Finding, len(notices))
+	for i, notice := range notices {
+		findings[i] = Finding(notice)
+	}
+	return findings
 }
 
 // Encode is for a job's own details and memory, which are plain structs and always encode.

@@ -49,11 +49,15 @@ type run struct {
 	// lease is nil in a dry run.
 	lease    *lease
 	previous stored
-	// plan is the latest, made holds the steps of all rounds that were applied, and failures those refused.
-	plan     Plan
+	// made, spent and refusals are of all rounds.
 	made     []Step
+	spent    int
+	refusals []Refusal
+	// The rest is of the latest. passing has the writes that may yet succeed, and limited says that the change limit left some.
+	plan     Plan
+	passing  []Refusal
 	deferred int
-	failures []Finding
+	limited  bool
 }
 
 // Run runs the job once. Whatever goes wrong is in the report. A dry run writes nothing at all.
@@ -92,7 +96,7 @@ func (r *run) preview(ctx context.Context) report.Job {
 func (r *run) underLease(ctx context.Context) report.Job {
 	var err error
 	r.lease, ctx, err = acquire(ctx, r.client.CoordinationV1().Leases(r.namespace()), r.objectName())
-	if held, ok := errors.AsType[heldError](err); ok {
+	if held, ok := errors.AsType[heldError](err); ok && !r.job.urgent {
 		r.plan = Plan{Result: report.Skipped, Summary: held.Error()}
 		return r.report(nil)
 	}
@@ -128,8 +132,8 @@ func (r *run) underLease(ctx context.Context) report.Job {
 }
 
 func (r *run) findings() []Finding {
-	findings := slices.Concat(r.failures, r.plan.Findings)
-	if r.deferred > 0 && len(r.made) >= r.job.MaxChanges {
+	findings := slices.Concat(r.failures(), r.plan.Findings)
+	if r.limited {
 		findings = append(findings, Finding{Reason: "ChangeLimit", Message: fmt.Sprintf("a run makes at most %d changes; the rest wait for the next", r.job.MaxChanges)})
 	}
 	return findings
@@ -138,7 +142,7 @@ func (r *run) findings() []Finding {
 func (r *run) report(err error) report.Job {
 	result := report.Job{
 		Name: r.job.Name, Result: r.plan.Result, Summary: r.plan.Summary, Time: r.started, DryRun: r.dryRun,
-		Changes: []report.Change{}, Deferred: r.deferred, Findings: []report.Finding{}, Details: r.plan.Details,
+		Changes: []report.Change{}, Deferred: r.deferred, Findings: []report.Finding{}, Details: r.plan.Details, Tables: r.plan.Tables,
 	}
 	if err != nil {
 		result.Result, result.Summary = report.Failed, err.Error()

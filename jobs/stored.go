@@ -20,6 +20,8 @@ import (
 const (
 	maxStored = 100
 	maxText   = 600
+	// maxDetails leaves as much again for the memory.
+	maxDetails = 120 << 10
 )
 
 // stored is the job's ConfigMap as the last run left it.
@@ -50,6 +52,9 @@ func (r *run) store(ctx context.Context, result report.Job) error {
 	memory := r.plan.Memory
 	if r.plan.Result == "" { // it never got as far as a plan
 		memory = r.previous.memory
+	}
+	if len(result.Details) > maxDetails {
+		result.Details = r.plan.Brief
 	}
 	// Applying creates it if need be, and unlike a create it can be granted for one name.
 	object := applycore.ConfigMap(r.objectName(), r.namespace()).

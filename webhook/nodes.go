@@ -19,6 +19,7 @@ var nodeResource = metav1.GroupVersionResource{Version: "v1", Resource: "nodes"}
 type nodeHandler struct {
 	books    *books
 	balancer scheduling.Balancer
+	rules    []scheduling.CapacityRule
 }
 
 func (h nodeHandler) decide(_ context.Context, req *admissionv1.AdmissionRequest) (answer scheduling.Answer, err error) {
@@ -32,7 +33,7 @@ func (h nodeHandler) decide(_ context.Context, req *admissionv1.AdmissionRequest
 		return answer, errors.New("cannot read the node: it has no metadata")
 	}
 	h.books.with(func(l *scheduling.Ledger) {
-		answer = l.AdmitNode(scheduling.NodeRequest{Node: node.Metadata, Balancer: h.balancer, DryRun: ptr.Deref(req.DryRun, false), Now: time.Now()})
+		answer = l.AdmitNode(scheduling.NodeRequest{Node: node.Metadata, Balancer: h.balancer, CapacityRules: h.rules, DryRun: ptr.Deref(req.DryRun, false), Now: time.Now()})
 	})
 	return answer, nil
 }

@@ -79,7 +79,7 @@ func newServer(settings config.Webhook, books *books, feeds feeds, certificates 
 	routes := http.NewServeMux()
 	for resource, decide := range map[metav1.GroupVersionResource]decider{
 		podResource:  podHandler{books, settings.ReplaceAzureScheduler}.decide,
-		nodeResource: nodeHandler{books, settings.Balancer()}.decide,
+		nodeResource: nodeHandler{books, settings.Balancer(), settings.CapacityRules}.decide,
 	} {
 		metrics.declare(resource.Resource)
 		routes.Handle("POST /mutate-"+resource.Resource, &guard{

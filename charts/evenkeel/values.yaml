@@ -112,6 +112,26 @@ jobs:
     annotation: nfs.lb.csi.storage.gke.io/assigned-ip
     driver: nfs.lb.csi.storage.gke.io
 
+  # Recomputes Antrea's egress schedule, and can even it out.
+  egress:
+    enabled: false
+    schedule: "*/5 * * * *"
+    # observe, or balance to lower capacities and drain nodes.
+    mode: observe
+    # The most addresses that one run moves.
+    maxChanges: 100
+    # The agents' maxEgressIPsPerNode.
+    defaultCapacity: 255
+    # How far a node may be over its share, in percent.
+    tolerance: 5
+    # Treat a cordoned node as one annotated evenkeel.io/drain-egress.
+    drainCordoned: false
+    # Your limits on nodes. The first that matches applies:
+    # - {selectNodes: node.kubernetes.io/instance-type=m5.large, capacity: 9}
+    capacityRules: []
+    # Also apply those as nodes join. Off in a dry run.
+    admitNodes: true
+
   # Scales Calico Typha with the number of nodes.
   typha:
     enabled: false

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/jobs/egress"
 	"github.com/evenkeel-k8s/evenkeel/jobs/lbip"
 	"github.com/evenkeel-k8s/evenkeel/jobs/typha"
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
@@ -20,6 +21,7 @@ type jobKind struct {
 
 var jobKinds = []jobKind{
 	{"lbip", "EVENKEEL_LB_", fromSettings(lbip.New)},
+	{"egress", "EVENKEEL_EGRESS_", fromSettings(egress.New)},
 	{"typha", "EVENKEEL_TYPHA_", fromSettings(typha.New)},
 }
 

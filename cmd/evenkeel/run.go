@@ -31,19 +31,34 @@ func (f *jobFlags) print(cmd *cobra.Command, result report.Job) error {
 	return report.Report{Jobs: []report.Job{result}}.Print(cmd.OutOrStdout(), f.format)
 }
 
+// finish prints a run's result, and turns it into the exit code.
+func (f *jobFlags) finish(cmd *cobra.Command, result report.Job, settings config.Runner) error {
+	switch err := f.print(cmd, result); {
+	case err != nil:
+		return exit{exitFailed, err}
+	case result.Result == report.Failed:
+		return exit{code: exitFailed}
+	case result.Result == report.Degraded && settings.FailOnDegraded:
+		return exit{code: exitDegraded}
+	}
+	return nil
+}
+
 func runCommand(in *invocation) *cobra.Command {
 	var flags jobFlags
-	return flags.addTo(&cobra.Command{
+	var restore bool
+	command := flags.addTo(&cobra.Command{
 		Use:   "run JOB",
-		Short: "Run one job once: " + strings.Join(jobNames(), " or "),
+		Short: "Run one job once: " + strings.Join(jobNames(), ", "),
 		Long: `Run one job once, as its CronJob does. Settings are EVENKEEL_* environment variables.
 The exit code is 0 for done or skipped, 1 for failed, 2 for bad usage or settings, and 3 for degraded.`,
 		Example: `  EVENKEEL_LB_IPS=10.0.0.1,10.0.0.2 evenkeel run lbip --dry-run
-  evenkeel run typha -o json`,
+  evenkeel run typha -o json
+  evenkeel run egress --restore`,
 		ValidArgs: jobNames(),
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 || !slices.Contains(jobNames(), args[0]) {
-				return fmt.Errorf("name one job, %s; got %q", strings.Join(jobNames(), " or "), args)
+				return fmt.Errorf("name one job of %s; got %q", strings.Join(jobNames(), ", "), args)
 			}
 			return nil
 		},
@@ -58,17 +73,12 @@ The exit code is 0 for done or skipped, 1 for failed, 2 for bad usage or setting
 			if err != nil {
 				return err
 			}
-
-			result := runner.Run(cmd.Context(), job, flags.dryRun || own.DryRun)
-			switch err := flags.print(cmd, result); {
-			case err != nil:
-				return exit{exitFailed, err}
-			case result.Result == report.Failed:
-				return exit{code: exitFailed}
-			case result.Result == report.Degraded && settings.FailOnDegraded:
-				return exit{code: exitDegraded}
+			if restore {
+				job = job.Restoring()
 			}
-			return nil
+			return flags.finish(cmd, runner.Run(cmd.Context(), job, flags.dryRun || own.DryRun), settings)
 		},
 	})
+	command.Flags().BoolVar(&restore, "restore", false, "undo what the job holds in place, as before uninstalling")
+	return command
 }

@@ -1,10 +1,8 @@
 package lbip
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,7 +34,7 @@ var actions = map[scheduling.MoveKind]string{
 	scheduling.Release:  "release",
 }
 
-func (s *snapshot) Plan(json.RawMessage, time.Time) jobs.Plan {
+func (s *snapshot) Plan(jobs.Round) jobs.Plan {
 	if len(s.balancer.Addresses) == 0 {
 		return jobs.Plan{Result: report.Skipped, Summary: "EVENKEEL_LB_IPS lists no address, so no node is touched"}
 	}

@@ -27,7 +27,7 @@ type snapshot struct {
 	nodes    []scheduling.TyphaNode
 }
 
-func (s *snapshot) Plan(stored json.RawMessage, now time.Time) jobs.Plan {
+func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 	if s.typha == nil {
 		var tried []string
 		for _, place := range places(s.settings) {
@@ -36,10 +36,10 @@ func (s *snapshot) Plan(stored json.RawMessage, now time.Time) jobs.Plan {
 		return jobs.Plan{Result: report.Skipped, Summary: "there is no Deployment " + strings.Join(tried, " or ")}
 	}
 	var memory scheduling.TyphaMemory
-	if json.Unmarshal(stored, &memory) != nil {
+	if json.Unmarshal(round.Memory, &memory) != nil {
 		memory = scheduling.TyphaMemory{} // the timer starts again, which is the safe way to be wrong
 	}
-	size := s.settings.Rule.Size(s.typha, s.nodes, memory, s.settings.ScaleDownDelay, now)
+	size := s.settings.Rule.Size(s.typha, s.nodes, memory, s.settings.ScaleDownDelay, round.Now)
 	object := corev1.ObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Namespace: s.typha.Namespace, Name: s.typha.Name, UID: s.typha.UID}
 	rule := fmt.Sprintf("the %s rule gives %d for %d nodes and %d cores", size.Rule, size.Wanted, size.Nodes, size.Cores)
 

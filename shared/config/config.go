@@ -23,6 +23,7 @@ type Common struct {
 type Webhook struct {
 	Common
 	LoadBalancer
+	EgressLimits
 
 	Addr       Address `env:"EVENKEEL_WEBHOOK_ADDR" envDefault:":9443"`
 	HealthAddr Address `env:"EVENKEEL_HEALTH_ADDR" envDefault:":8080"`

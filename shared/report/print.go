@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -73,6 +74,9 @@ func (r Report) table() ([]byte, error) {
 	}
 	for _, job := range r.Jobs {
 		row(job.headline())
+		for _, grid := range job.Tables {
+			grid.print(row)
+		}
 		if len(job.Changes) > 0 {
 			row()
 			row("ACTION", "OBJECT", "FROM", "TO", "REASON")
@@ -90,6 +94,22 @@ func (r Report) table() ([]byte, error) {
 	}
 	err = cmp.Or(err, table.Flush())
 	return text.Bytes(), err
+}
+
+// maxRows keeps the log of a CronJob on a large cluster readable.
+const maxRows = 200
+
+func (g Grid) print(row func(cells ...string)) {
+	if len(g) < 2 {
+		return
+	}
+	row()
+	for _, cells := range g[:min(len(g), 1+maxRows)] {
+		row(slices.Clone(cells)...)
+	}
+	if more := len(g) - 1 - maxRows; more > 0 {
+		row(fmt.Sprintf("and %d more, which -o json lists", more))
+	}
 }
 
 func (j Job) headline() string {

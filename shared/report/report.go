@@ -39,7 +39,12 @@ type Job struct {
 	Details json.RawMessage `json:"details"`
 	// Omitted counts the changes and findings that a stored result had no room for.
 	Omitted int `json:"omitted,omitempty"`
+	// Tables show the details in the table format.
+	Tables []Grid `json:"-"`
 }
+
+// A Grid is rows of cells, of which the first is the heading.
+type Grid [][]string
 
 // An Object names what a change or finding is about. It is empty for the job as a whole.
 type Object struct {

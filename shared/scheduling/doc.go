@@ -6,5 +6,6 @@
 // [Ledger.Admit] gives a new pod the earliest slot that is missing, and the patch that sends it there.
 //
 // [Ledger.AdmitNode] and [Balancer.Rebalance] give nodes their load-balancer address by one rule,
-// and [TyphaRule.Size] decides Typha's replicas.
+// and [TyphaRule.Size] decides Typha's replicas. [EgressCluster.Plan] recomputes Antrea's schedule
+// and chooses the capacities that even it out.
 package scheduling

@@ -100,15 +100,34 @@ func newEgressModel(c EgressCluster) *egressModel {
 		m.capacities = append(m.capacities, capacityOf(annotationOf(node.Annotations, api.EgressCapacityAnnotation), c.DefaultCapacity))
 	}
 	m.addPools(c.Pools)
-
-	m.egresses = slices.DeleteFunc(sortedPointers(c.Egresses, func(a, b *Egress) int {
-		if order := a.Created.Compare(b.Created); order != 0 {
-			return order
-		}
-		return strings.Compare(a.Object.Name, b.Object.Name)
-	}), func(e *Egress) bool { return e.Address == "" || e.Pool == "" })
+	m.egresses = inAntreasOrder(c.Egresses)
 	m.addClaims()
 	return m
+}
+
+// inAntreasOrder leaves out those that are not schedulable. Creation times are whole seconds.
+func inAntreasOrder(all []Egress) []*Egress {
+	type keyed struct {
+		created int64
+		index   int
+	}
+	keys := make([]keyed, 0, len(all))
+	for i := range all {
+		if e := &all[i]; e.Address != "" && e.Pool != "" {
+			keys = append(keys, keyed{e.Created.Unix(), i})
+		}
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		if a.created != b.created {
+			return cmp.Compare(a.created, b.created)
+		}
+		return strings.Compare(all[a.index].Object.Name, all[b.index].Object.Name)
+	})
+	ordered := make([]*Egress, len(keys))
+	for i, key := range keys {
+		ordered[i] = &all[key.index]
+	}
+	return ordered
 }
 
 func sortedPointers[T any](items []T, compare func(a, b *T) int) []*T {

@@ -56,7 +56,7 @@ func (b *egressBalancer) option(capacities []int) egressOption {
 
 // choose keeps a region as it is while it is safe and even enough, and else takes the best option for it.
 func (b *egressBalancer) choose(now assignment) []int {
-	kept := b.kept(now)
+	kept := b.kept()
 	target := slices.Clone(kept.capacities)
 	var options []egressOption
 	for _, g := range b.areas {
@@ -81,19 +81,26 @@ func (b *egressBalancer) choose(now assignment) []int {
 }
 
 // kept is the present capacities, without those of ours that are too low, of no use, or not allowed.
-func (b *egressBalancer) kept(now assignment) egressOption {
+func (b *egressBalancer) kept() egressOption {
 	capacities := slices.Clone(b.limits)
 	for _, g := range b.areas {
-		if b.blocked[g] != nil {
-			continue
-		}
 		for _, node := range g.nodes {
-			if c := b.capacities[node]; c >= b.floor[node] && (c <= b.tolerated[node]+1 || now.binding[node]) {
+			if c := b.capacities[node]; b.blocked[g] == nil && c >= b.floor[node] {
 				capacities[node] = min(c, b.limits[node])
 			}
 		}
 	}
-	return b.option(capacities)
+	return b.tidy(b.option(capacities))
+}
+
+// tidy lifts the capacities that turn nothing away and are far from doing any good. That moves nothing.
+func (b *egressBalancer) tidy(o egressOption) egressOption {
+	for node, c := range o.capacities {
+		if !o.binding[node] && c > b.tolerated[node]+1 {
+			o.capacities[node] = b.limits[node]
+		}
+	}
+	return o
 }
 
 // settle starts every node at what is tolerated, and gives capacity back until all is safe. A node
@@ -124,7 +131,7 @@ func (b *egressBalancer) settle(resting []int, wide bool) egressOption {
 			}
 		}
 		if done {
-			return o
+			return b.tidy(o)
 		}
 		capacities = next
 	}

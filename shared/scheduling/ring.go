@@ -45,7 +45,8 @@ func (r *ring) build(name func(node int) string) {
 			points = append(points, ringPoint(plain^offset)<<32|ringPoint(node)) //nolint:gosec // An index.
 		}
 	}
-	r.points = sortByHash(points)
+	sortByHash(points)
+	r.points = points
 	r.findCollisions()
 }
 
@@ -58,29 +59,34 @@ func indexOffsets(length int) []uint32 {
 	return offsets
 }
 
-// sortByHash is a stable radix sort. A comparison sort would take most of a schedule's time.
-func sortByHash(points []ringPoint) []ringPoint {
+// sortByHash is stable. A comparison sort would take most of a schedule's time, so two radix passes
+// order the upper 22 bits, and insertion mends the few points that agree in those.
+func sortByHash(points []ringPoint) {
 	const width, mask = 11, 1<<11 - 1
-	var next [3][mask + 1]int32
+	var low, high [mask + 1]int32
 	for _, p := range points {
-		next[0][p>>32&mask]++
-		next[1][p>>(32+width)&mask]++
-		next[2][p>>(32+2*width)]++
+		low[p>>(64-2*width)&mask]++
+		high[p>>(64-width)]++
+	}
+	scatter := func(from, to []ringPoint, next *[mask + 1]int32, shift uint) {
+		total := int32(0)
+		for digit, count := range next {
+			next[digit], total = total, total+count
+		}
+		for _, p := range from {
+			digit := p >> (shift & 63) & mask
+			to[next[digit]] = p
+			next[digit]++
+		}
 	}
 	spare := make([]ringPoint, len(points))
-	for pass := range next {
-		starts, shift, total := &next[pass], uint(32+pass*width), int32(0)
-		for digit, count := range starts {
-			starts[digit], total = total, total+count
+	scatter(points, spare, &low, 64-2*width)
+	scatter(spare, points, &high, 64-width)
+	for i, p := range points {
+		for ; i > 0 && points[i-1].hash() > p.hash(); i-- {
+			points[i-1], points[i] = p, points[i-1]
 		}
-		for _, p := range points {
-			digit := p >> shift & mask
-			spare[starts[digit]] = p
-			starts[digit]++
-		}
-		points, spare = spare, points
 	}
-	return points
 }
 
 func (r *ring) findCollisions() {
@@ -102,8 +108,19 @@ func (r *ring) findCollisions() {
 
 // start returns where the walk for an address begins. The address is hashed as it is spelled.
 func (r *ring) start(address string) int {
-	i, _ := slices.BinarySearch(r.points, ringPoint(crc32.ChecksumIEEE([]byte(address)))<<32)
-	return i % len(r.points)
+	hash := crc32.ChecksumIEEE([]byte(address))
+	// Hashes are spread evenly, so a few guesses land close, at less cost than a search through memory.
+	n, i := int64(len(r.points)), int64(0)
+	for range 3 {
+		i = min(max(i+(int64(hash)-int64(r.points[i].hash()))*n>>32, 0), n-1)
+	}
+	for i > 0 && r.points[i-1].hash() >= hash {
+		i--
+	}
+	for i < n && r.points[i].hash() < hash {
+		i++
+	}
+	return int(i % n)
 }
 
 // walk returns the first node that fits within so many steps, or noNode. It goes as on a ring

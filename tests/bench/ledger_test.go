@@ -111,10 +111,13 @@ func BenchmarkDecisionInALargeCluster(b *testing.B) {
 			smallTimes, largeTimes = append(smallTimes, inSmall()), append(largeTimes, inLarge())
 		}
 	}
-	median := func(times []time.Duration) float64 { return float64(slices.Sorted(slices.Values(times))[len(times)/2]) }
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(largeTimes), "ns/decision")
 	b.ReportMetric(median(largeTimes)/median(smallTimes), "x-small-cluster")
+}
+
+func median(times []time.Duration) float64 {
+	return float64(slices.Sorted(slices.Values(times))[len(times)/2])
 }
 
 func heapGrowth(during func()) float64 {

@@ -16,11 +16,12 @@ import (
 // Nothing connects to these: probing is off.
 var addresses = []string{"192.0.2.1", "192.0.2.2", "192.0.2.3"}
 
-// values enables both jobs. They run when the demo says so, and never on a schedule.
+// values enables the jobs. They run when the demo says so, and never on a schedule.
 func values(listed []string) []string {
 	return []string{
 		"--set", "jobs.lbip.enabled=true,jobs.typha.enabled=true,webhook.shutdownDelaySeconds=1",
 		"--set", "jobs.lbip.schedule=" + testcluster.Never + ",jobs.typha.schedule=" + testcluster.Never,
+		"--set", "jobs.egress.enabled=true,jobs.egress.mode=balance,jobs.egress.schedule=" + testcluster.Never,
 		"--set", "jobs.lbip.addresses={" + strings.Join(listed, ",") + "}",
 	}
 }

@@ -41,7 +41,7 @@ func run(keep bool) error {
 	if err := cluster.Deploy(ctx, values(addresses[:2])...); err != nil {
 		return err
 	}
-	for _, part := range []func(context.Context, *testcluster.Cluster) error{showJoins, showPlacement, showLoadBalancer, showTypha} {
+	for _, part := range []func(context.Context, *testcluster.Cluster) error{showJoins, showPlacement, showLoadBalancer, showEgress, showTypha} {
 		if err := part(ctx, cluster); err != nil {
 			return err
 		}

@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"strings"
 	"testing"
@@ -139,4 +142,17 @@ func (e env) byHand(environ []string, args ...string) (report.Job, int) {
 		e.t.Fatalf("%v in:\n%s", errors.Join(jsonErr, err), out)
 	}
 	return printed.Jobs[0], cmd.ProcessState.ExitCode()
+}
+
+// record makes a call and holds its answer back, for replay.
+func record(apiServer http.Handler, r *http.Request) *httptest.ResponseRecorder {
+	answer := httptest.NewRecorder()
+	apiServer.ServeHTTP(answer, r)
+	return answer
+}
+
+func replay(w http.ResponseWriter, answer *httptest.ResponseRecorder) {
+	maps.Copy(w.Header(), answer.Header())
+	w.WriteHeader(answer.Code)
+	_, _ = answer.Body.WriteTo(w) // the caller may be gone
 }

@@ -16,16 +16,16 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
-// degree is the one that the library's own benchmarks use. It is faster than Antrea's 2.
-const degree = 32
-
 type point struct {
 	hash uint32
 	node string
 }
 
 // Schedule maps each schedulable Egress to its node, or to "". Of equal points, the last name wins.
-func Schedule(c scheduling.EgressCluster) map[string]string {
+func Schedule(c scheduling.EgressCluster) map[string]string { return AtDegree(32, c) }
+
+// AtDegree is Schedule with B-trees of that degree. Antrea's have 2, which is slower.
+func AtDegree(degree int, c scheduling.EgressCluster) map[string]string {
 	capacities := map[string]int{}
 	for _, node := range c.Nodes {
 		capacity, err := strconv.Atoi(node.Annotations["node.antrea.io/max-egress-ips"])
@@ -36,7 +36,7 @@ func Schedule(c scheduling.EgressCluster) map[string]string {
 	}
 	rings := map[string]*btree.BTreeG[point]{}
 	for _, pool := range c.Pools {
-		rings[pool.Object.Name] = ringOf(pool, c.Nodes)
+		rings[pool.Object.Name] = ringOf(degree, pool, c.Nodes)
 	}
 
 	egresses := slices.Clone(c.Egresses)
@@ -63,7 +63,7 @@ func Schedule(c scheduling.EgressCluster) map[string]string {
 	return schedule
 }
 
-func ringOf(pool scheduling.EgressPool, nodes []scheduling.EgressNode) *btree.BTreeG[point] {
+func ringOf(degree int, pool scheduling.EgressPool, nodes []scheduling.EgressNode) *btree.BTreeG[point] {
 	selector, err := metav1.LabelSelectorAsSelector(&pool.Nodes)
 	if err != nil {
 		return nil

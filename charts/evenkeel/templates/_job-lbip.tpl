@@ -37,10 +37,7 @@
 {{/* Takes the dict of evenkeel.grant, with the job in place of its rules and namespace. */}}
 {{- define "evenkeel.job.lbip.grants" -}}
 {{- include "evenkeel.grant" (merge (dict "rules" (include "evenkeel.job.lbip.rules" .job)) .) -}}
-{{- if not .job.dryRun -}}
-{{- /* Events about nodes live in the default namespace. */ -}}
-{{- include "evenkeel.grant" (merge (dict "name" (print .name "-events") "namespace" "default" "rules" (include "evenkeel.job.eventRules" .)) .) -}}
-{{- end -}}
+{{- include "evenkeel.job.nodeEventsGrant" . -}}
 {{- end -}}
 
 {{/* Not empty if the webhook gives joining nodes their address. */}}

@@ -37,3 +37,10 @@ A job is a key under jobs in the values, and a file _job-NAME.tpl that defines e
   resources: [events]
   verbs: [create]
 {{- end -}}
+
+{{/* Events about nodes, and other objects of the whole cluster, live in the default namespace. */}}
+{{- define "evenkeel.job.nodeEventsGrant" -}}
+{{- if not .job.dryRun -}}
+{{- include "evenkeel.grant" (merge (dict "name" (print .name "-events") "namespace" "default" "rules" (include "evenkeel.job.eventRules" .)) .) -}}
+{{- end -}}
+{{- end -}}

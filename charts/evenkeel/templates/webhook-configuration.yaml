@@ -33,7 +33,7 @@ webhooks:
         {{- with .Values.namespaces }}
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ uniq . | toJson }}}
         {{- end }}
-  {{- if include "evenkeel.lbip.admitsNodes" . }}
+  {{- if or (include "evenkeel.lbip.admitsNodes" .) (include "evenkeel.egress.admitsNodes" .) }}
   - {{- include "evenkeel.webhook.hook" (list . "nodes") | nindent 4 }}
     # Never Fail: the webhook needs a node to run on.
     failurePolicy: Ignore

@@ -52,6 +52,9 @@ spec:
             {{- if include "evenkeel.lbip.admitsNodes" . }}
             {{- include "evenkeel.job.lbip.env" .Values.jobs.lbip | trim | nindent 12 }}
             {{- end }}
+            {{- if include "evenkeel.egress.admitsNodes" . }}
+            {{- include "evenkeel.job.egress.rulesEnv" .Values.jobs.egress | trim | nindent 12 }}
+            {{- end }}
             {{- if .Values.certManager.enabled }}
             - name: EVENKEEL_CERT_DIR
               value: /etc/evenkeel/tls

@@ -1,0 +1,115 @@
+package egress
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+type snapshot struct {
+	cluster  scheduling.EgressCluster
+	settings config.Egress
+}
+
+// totals are all of the details that a large cluster's stored result has room for.
+type totals struct {
+	Mode      config.EgressMode `json:"mode"`
+	Egresses  int               `json:"egresses"`
+	Addresses int               `json:"addresses"`
+	Members   int               `json:"members"`
+	// Busiest is the highest load now, and PlannedBusiest that after the writes.
+	Busiest        int `json:"busiest"`
+	PlannedBusiest int `json:"plannedBusiest"`
+	Moves          int `json:"moves"`
+}
+
+type details struct {
+	totals
+	scheduling.EgressReport
+}
+
+func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
+	settings := scheduling.EgressSettings{
+		Balance: s.settings.Mode == config.Balance, Rules: s.settings.CapacityRules,
+		TolerancePercent: int(s.settings.Tolerance), DrainCordoned: s.settings.DrainCordoned, MaxMoves: round.Allowance,
+	}
+	for _, refusal := range round.Refusals {
+		settings.Refused = append(settings.Refused, refusal.Object.Name)
+	}
+	decided := s.cluster.Plan(settings)
+
+	sums := totals{Mode: s.settings.Mode, Egresses: len(decided.Report.Schedule), Members: len(decided.Report.Nodes)}
+	for _, node := range decided.Report.Nodes {
+		sums.Addresses += node.Load
+		sums.Busiest, sums.PlannedBusiest = max(sums.Busiest, node.Load), max(sums.PlannedBusiest, node.PlannedLoad)
+	}
+	for _, w := range decided.Writes {
+		sums.Moves += w.Moves
+	}
+	plan := jobs.Plan{
+		Result: report.Done, Summary: sums.summary(), Steps: steps(decided.Writes), Deferred: decided.Deferred, Findings: jobs.Findings(decided.Notices),
+		Details: jobs.Encode(details{sums, decided.Report}), Brief: jobs.Encode(sums), Tables: tables(decided.Report),
+	}
+	if len(decided.Unmet) > 0 {
+		plan.Result, plan.Summary = report.Degraded, strings.Join(append(decided.Unmet, plan.Summary), "; ")
+	}
+	return plan
+}
+
+func (t totals) summary() string {
+	text := fmt.Sprintf("%d addresses are on %d nodes, and the busiest has %d", t.Addresses, t.Members, t.Busiest)
+	if t.Moves > 0 {
+		text += fmt.Sprintf("; after %d moves, %d", t.Moves, t.PlannedBusiest)
+	}
+	return text
+}
+
+func steps(writes []scheduling.CapacityWrite) []jobs.Step {
+	var all []jobs.Step
+	for _, w := range writes {
+		step := jobs.Step{
+			Object: w.Node, Action: w.Action, From: w.From, To: w.To, Reason: w.Reason, Cost: new(w.Moves),
+			Patch: cluster.Patch{Resource: nodes, Name: w.Node.Name, Body: w.Patch},
+		}
+		if w.InOrder {
+			step.Chain = "capacities"
+		}
+		all = append(all, step)
+	}
+	return all
+}
+
+// tables has the busiest nodes first, since long ones are cut.
+func tables(r scheduling.EgressReport) []report.Grid {
+	loads := report.Grid{{"NODE", "LOAD", "CAPACITY", "LIMIT", "PLANNED", "LOSS MOVES", "LOSS STRANDS"}}
+	for _, n := range slices.SortedStableFunc(slices.Values(r.Nodes), func(a, b scheduling.EgressLoad) int { return cmp.Compare(b.Load, a.Load) }) {
+		row := []string{n.Name}
+		for _, figure := range []int{n.Load, n.Capacity, n.Limit, n.PlannedLoad, len(n.LossMoves), len(n.LossStrands)} {
+			row = append(row, strconv.Itoa(figure))
+		}
+		loads = append(loads, row)
+	}
+	schedule := report.Grid{{"EGRESS", "NODE", "PLANNED"}}
+	for _, name := range slices.Sorted(maps.Keys(r.Schedule)) {
+		row := []string{name, cmp.Or(r.Schedule[name], "none"), "-"}
+		if node, moves := r.Planned[name]; moves {
+			row[2] = cmp.Or(node, "none")
+		}
+		schedule = append(schedule, row)
+	}
+	return []report.Grid{loads, schedule}
+}
+
+func restore(all []scheduling.EgressNode) jobs.Plan {
+	writes, notices := scheduling.RestoreCapacities(all)
+	return jobs.Plan{Result: report.Done, Summary: "Every capacity goes back to the operator's limit", Steps: steps(writes), Findings: jobs.Findings(notices)}
+}
