@@ -47,6 +47,7 @@ linters:
             - net/netip$
             - regexp$
             - slices$
+            - sort$
             - strconv$
             - strings$
             - time$

@@ -20,4 +20,6 @@ type EgressRecord struct {
 	Rule bool `json:"rule,omitempty"`
 	// Held says that the value is below the limit on purpose, and not merely on its way there.
 	Held bool `json:"held,omitempty"`
+	// Drain says that the purpose is, or was, a drain.
+	Drain bool `json:"drain,omitempty"`
 }

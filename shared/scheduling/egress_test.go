@@ -261,15 +261,17 @@ func TestBadEgressInputIsReportedOnItsObjectAndTheRestIsScheduled(t *testing.T) 
 	}
 	twin.AddEgress(&a.EgressCluster, "192.0.2.256", twin.Pool)
 	a.report().Egresses[17].Reported = ""
+	twin.AddEgress(&a.EgressCluster, "", "deleted")
+	twin.AddEgress(&a.EgressCluster, "", twin.Pool)
 
 	plan := a.Plan(scheduling.EgressSettings{})
 	same(t, "the schedule", plan.Report.Schedule, a.schedule())
-	same(t, "unassigned", plan.Report.Unassigned, map[string]string{"egress-12": "NoMember", "egress-13": "AllFull", "egress-14": "NoMember", "egress-15": "NoSuchPool"})
+	same(t, "unassigned", plan.Report.Unassigned, map[string]string{"egress-12": "NoMember", "egress-13": "AllFull", "egress-14": "NoMember", "egress-15": "NoSuchPool", "egress-18": "NoSuchPool"})
 	same(t, "notices", slices.Sorted(slices.Values(noticed(plan))), []string{
 		"AllFull egress-13", "DamagedRecord " + a.Nodes[1].Name, "InvalidAddress egress-17", "InvalidCapacity " + a.Nodes[0].Name,
-		"InvalidSelector broken", "NoMember egress-12", "NoMember egress-14", "NoSuchPool egress-15",
+		"InvalidSelector broken", "NoAddress egress-19", "NoMember egress-12", "NoMember egress-14", "NoSuchPool egress-15", "NoSuchPool egress-18",
 	})
-	same(t, "unmet", plan.Unmet, []string{"4 of the Egresses have no node"})
+	same(t, "unmet", plan.Unmet, []string{"5 of the Egresses have no node"})
 }
 
 func TestWhichDifferencesFromTheAgentsStopTheWrites(t *testing.T) {
@@ -299,6 +301,12 @@ func TestWhichDifferencesFromTheAgentsStopTheWrites(t *testing.T) {
 			same(t, "some differ", len(plan.Report.Differing) > 0, true)
 			same(t, "no writes", len(plan.Writes) == 0, c.stops)
 			same(t, "degraded", len(plan.Unmet) > 0, c.stops)
+
+			midRun := balance
+			midRun.Wrote = true
+			plan = a.Plan(midRun)
+			same(t, "no writes in mid-run", len(plan.Writes) == 0, c.stops)
+			same(t, "complaints in mid-run", append(plan.Unmet, noticed(plan, "Ambiguous", "Uneven")...), nil)
 		})
 	}
 }

@@ -15,14 +15,17 @@ type egressBalancer struct {
 	natural assignment
 	// tolerated is the most that each node should hold. A capacity under floor keeps it short of its share.
 	tolerated, floor []int
+	fixed            []bool
 	// blocked has, for each region that must stay at its limits, the ring that is the cause.
 	blocked map[*region]*ring
 	areas   []*region
+	// unfit marks the pools with no Egress that lack the room even at the limits. Such a pool may be meant for Services, and holds no other back.
+	unfit map[*ring]bool
 }
 
 // newEgressBalancer leaves the fixed nodes at their limits.
 func newEgressBalancer(m *egressModel, limits []int, fixed []bool, tolerancePercent int) *egressBalancer {
-	b := &egressBalancer{egressModel: m, limits: limits, natural: m.place(limits, noNode), blocked: map[*region]*ring{}, areas: m.regions()}
+	b := &egressBalancer{egressModel: m, limits: limits, fixed: fixed, natural: m.place(limits, noNode), blocked: map[*region]*ring{}, areas: m.regions(), unfit: map[*ring]bool{}}
 	// Shares are found by iteration, so one that is whole may be a hair off.
 	const hair = 0.005
 	for node, share := range b.shares() {
@@ -36,10 +39,13 @@ func newEgressBalancer(m *egressModel, limits []int, fixed []bool, tolerancePerc
 		b.tolerated, b.floor = append(b.tolerated, min(max(1, tolerated), limits[node])), append(b.floor, floor)
 	}
 	for _, g := range b.areas {
-		if short := b.short(g, limits, b.natural); len(short) > 0 {
-			b.blocked[g] = short[0]
-		} else if g.crossed {
+		if g.crossed {
 			b.blocked[g] = g.rings[0]
+		}
+		for _, r := range b.short(g, egressOption{limits, b.natural}, 0) {
+			if b.unfit[r] = r.claims == 0; r.claims > 0 {
+				b.blocked[g] = cmp.Or(b.blocked[g], r)
+			}
 		}
 	}
 	return b
@@ -55,23 +61,29 @@ func (b *egressBalancer) option(capacities []int) egressOption {
 }
 
 // choose keeps a region as it is while it is safe and even enough, and else takes the best option for it.
-func (b *egressBalancer) choose(now assignment) []int {
-	kept := b.kept()
-	target := slices.Clone(kept.capacities)
+// It starts from the present capacities, less those of drains that are over.
+func (b *egressBalancer) choose(present []int, now assignment) []int {
+	kept := b.kept(present)
+	target, resting := slices.Clone(kept.capacities), slices.Clone(kept.capacities)
+	for node, c := range resting {
+		if c < b.floor[node] {
+			resting[node] = b.limits[node]
+		}
+	}
 	var options []egressOption
 	for _, g := range b.areas {
-		safe, present := len(b.short(g, kept.capacities, kept.assignment)) == 0, b.excess(g, kept.assignment)
-		if b.blocked[g] != nil || safe && present.peak == 0 {
+		safe, over := len(b.short(g, kept, 0)) == 0, b.excess(g, kept.assignment)
+		if b.blocked[g] != nil || safe && over.peak == 0 {
 			continue
 		}
 		if options == nil {
-			options = []egressOption{b.settle(kept.capacities, false), b.settle(b.limits, false), b.settle(b.limits, true), {b.limits, b.natural}}
+			options = []egressOption{b.settle(resting, false), b.settle(b.limits, false), b.settle(b.limits, true), {b.limits, b.natural}}
 		}
 		best := slices.MinFunc(options, func(x, y egressOption) int {
 			ex, ey := b.excess(g, x.assignment), b.excess(g, y.assignment)
 			return cmp.Or(cmp.Compare(ex.peak, ey.peak), cmp.Compare(ex.squares, ey.squares), cmp.Compare(b.movesIn(g, now, x.assignment), b.movesIn(g, now, y.assignment)))
 		})
-		if !safe || b.excess(g, best.assignment).worthMovingFrom(present) {
+		if !safe || b.excess(g, best.assignment).worthMovingFrom(over) {
 			for _, node := range g.nodes {
 				target[node] = best.capacities[node]
 			}
@@ -80,13 +92,13 @@ func (b *egressBalancer) choose(now assignment) []int {
 	return target
 }
 
-// kept is the present capacities, without those of ours that are too low, of no use, or not allowed.
-func (b *egressBalancer) kept() egressOption {
+// kept is the present capacities, without those of ours that are of no use, or not allowed.
+func (b *egressBalancer) kept(present []int) egressOption {
 	capacities := slices.Clone(b.limits)
 	for _, g := range b.areas {
 		for _, node := range g.nodes {
-			if c := b.capacities[node]; b.blocked[g] == nil && c >= b.floor[node] {
-				capacities[node] = min(c, b.limits[node])
+			if b.blocked[g] == nil && !b.fixed[node] {
+				capacities[node] = min(present[node], b.limits[node])
 			}
 		}
 	}
@@ -96,7 +108,7 @@ func (b *egressBalancer) kept() egressOption {
 // tidy lifts the capacities that turn nothing away and are far from doing any good. That moves nothing.
 func (b *egressBalancer) tidy(o egressOption) egressOption {
 	for node, c := range o.capacities {
-		if !o.binding[node] && c > b.tolerated[node]+1 {
+		if !o.binding[node] && (c > b.tolerated[node]+1 || c < b.floor[node]) {
 			o.capacities[node] = b.limits[node]
 		}
 	}
@@ -121,16 +133,16 @@ func (b *egressBalancer) settle(resting []int, wide bool) egressOption {
 				capacities[node] = max(capacities[node], resting[node])
 			}
 		}
-		next, done := slices.Clone(capacities), true
+		next := slices.Clone(capacities)
 		for _, g := range open {
-			for _, r := range b.short(g, capacities, o.assignment) {
-				done = false
+			// With a margin, so that the next Egress does not make it unsafe again.
+			for _, r := range b.short(g, o, 3+g.growth/10) {
 				if !b.release(r.members, o, next) && (wide || !b.raise(r.members, o, next)) && !b.raise(g.nodes, o, next) {
 					b.release(g.nodes, o, next)
 				}
 			}
 		}
-		if done {
+		if slices.Equal(next, capacities) {
 			return b.tidy(o)
 		}
 		capacities = next

@@ -256,52 +256,41 @@ func TestANodeThatIsRefusedOrIgnoredIsPlannedAround(t *testing.T) {
 	}
 }
 
-func TestDrain(t *testing.T) {
-	annotate := func(a *antrea, on bool) { a.annotate(0, api.DrainEgressAnnotation, strconv.FormatBool(on)) }
-	cordon := func(a *antrea, on bool) { a.Nodes[0].Cordoned = on }
-	for name, c := range map[string]struct {
-		nodes, capacity int
-		ask             func(*antrea, bool)
-		cordons         bool
-		drained         bool
-		notices         int
-	}{
-		"by annotation":             {nodes: 10, capacity: 255, ask: annotate, drained: true},
-		"one of two":                {nodes: 2, capacity: 255, ask: annotate, drained: true},
-		"by cordon":                 {nodes: 10, capacity: 255, ask: cordon, cordons: true, drained: true},
-		"a cordon alone":            {nodes: 10, capacity: 255, ask: cordon},
-		"the rest can just take it": {nodes: 11, capacity: 10, ask: annotate, drained: true},
-		"the rest cannot":           {nodes: 10, capacity: 11, ask: annotate, notices: 1},
-		"the only node":             {nodes: 1, capacity: 255, ask: annotate, notices: 1},
-	} {
-		t.Run(name, func(t *testing.T) {
-			a, settings := newAntrea(t, 1, c.nodes, 100), balance
-			a.DefaultCapacity, settings.DrainCordoned, settings.MaxMoves = c.capacity, c.cordons, 20
-			a.annotate(0, api.EgressCapacityAnnotation, strconv.Itoa(c.capacity))
-			a.converge(settings)
-			c.ask(a, true)
-			same(t, "what observe writes", a.run(scheduling.EgressSettings{DrainCordoned: c.cordons, MaxMoves: 100}).Writes, nil)
-			for wrote := true; wrote; {
-				wrote, _ = a.checkedRun(settings)
-			}
-			same(t, "it is empty", a.loads()[a.Nodes[0].Name] == 0, c.drained)
-			same(t, "unassigned", a.loads()[""], 0)
-			same(t, "refusals", len(a.run(settings).Unmet), c.notices)
-
-			c.ask(a, false)
-			a.converge(settings)
-			same(t, "it has addresses again", a.loads()[a.Nodes[0].Name] > 0, true)
-			same(t, "its limit", a.restore().capacity(0), strconv.Itoa(c.capacity))
-		})
+func TestAnEgressThatComesAndGoesInASmallPoolCausesNoWrite(t *testing.T) {
+	for _, c := range []struct{ nodes, addresses, members int }{{50, 1000, 2}, {50, 1500, 1}, {10, 100, 2}} {
+		random, a := rand.New(rand.NewPCG(1, 1)), newAntrea(t, 1, c.nodes, c.addresses)
+		a.addPool("small", []int{0, 1}[:c.members]...)
+		before := a.busiest()
+		a.converge(balance)
+		same(t, "the small pool does not stop the balance", a.busiest() < before, true)
+		a.grow(random, "small", 1)
+		same(t, "moves as it comes", a.converge(balance), 0)
+		a.expectSafe(random)
+		a.Egresses = a.Egresses[:c.addresses]
+		same(t, "moves as it goes", a.converge(balance), 0)
 	}
 }
 
-func TestADrainGivesWayWhenTheRestCanNoLongerTakeIt(t *testing.T) {
-	a := newAntrea(t, 1, 2, 10)
-	a.annotate(0, api.DrainEgressAnnotation, "true")
-	a.run(balance)
-	a.Nodes[1].Ready = false
-	same(t, "unassigned", a.loads()[""], 10)
-	a.run(balance)
-	same(t, "loads", a.loads(), map[string]int{a.Nodes[0].Name: 10})
+func TestWhileItIsSafeAndEvenEnoughGrowthMovesNothing(t *testing.T) {
+	for seed := range uint64(10) {
+		random, a := rand.New(rand.NewPCG(seed, 1)), newAntrea(t, seed, 10, 100)
+		for n := 101; n <= 160; n++ {
+			a.converge(balance)
+			if a.grow(random, twin.Pool, 1); a.busiest() <= (n+9)/10+1 {
+				same(t, "moves", a.clone().converge(balance), 0)
+			}
+		}
+	}
+}
+
+func TestARunThatTheChangeLimitLeavesUnsafeIsDegraded(t *testing.T) {
+	random, a, settings := rand.New(rand.NewPCG(1, 1)), newAntrea(t, 1, 50, 1000), balance
+	a.DefaultCapacity = 30
+	a.converge(balance)
+	a.grow(random, twin.Pool, 190)
+	settings.MaxMoves = 20
+	same(t, "unmet", len(a.run(settings).Unmet), 1)
+	a.converge(settings)
+	same(t, "unmet in the end", a.run(settings).Unmet, nil)
+	a.expectSafe(random)
 }

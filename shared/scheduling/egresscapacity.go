@@ -25,8 +25,8 @@ type nodeCapacity struct {
 	text, limit *string
 	// byRule says that the limit is a rule's, and ruled that the rules have changed it, or that it is not yet reached.
 	byRule, ruled bool
-	// held says that we lowered the capacity on purpose.
-	held bool
+	// held says that we lowered the capacity on purpose, and drain that it was to empty the node.
+	held, drain bool
 	// damaged says that our record cannot be read, which makes the text the operator's.
 	damaged bool
 }
@@ -40,7 +40,7 @@ func readCapacity(node *metav1.ObjectMeta, rules []CapacityRule) nodeCapacity {
 		var record api.EgressRecord
 		c.damaged = json.Unmarshal([]byte(stored), &record) != nil || record.Value == ""
 		if !c.damaged && ptr.Equal(c.text, &record.Value) {
-			c.limit, c.byRule, c.held = record.Limit, record.Rule, record.Held
+			c.limit, c.byRule, c.held, c.drain = record.Limit, record.Rule, record.Held, record.Drain
 			c.ruled = !c.held && !ptr.Equal(c.text, c.limit)
 		}
 	}
@@ -81,20 +81,20 @@ func capacityOf(text *string, otherwise int) int {
 }
 
 // annotations returns the node's annotations with the capacity at a value, or for nil at the operator's limit.
-func (c nodeCapacity) annotations(before map[string]string, value *string, held bool) map[string]string {
+func (c nodeCapacity) annotations(before map[string]string, value *string) map[string]string {
 	after := map[string]string{}
 	maps.Copy(after, before)
 	delete(after, api.EgressCapacityAnnotation)
 	delete(after, api.EgressRecordAnnotation)
 	recorded := value != nil || c.byRule
 	if value == nil {
-		value, held = c.limit, false
+		value, c.held = c.limit, false
 	}
 	if value != nil {
 		after[api.EgressCapacityAnnotation] = *value
 	}
 	if recorded && value != nil {
-		after[api.EgressRecordAnnotation] = string(mustEncode(api.EgressRecord{Value: *value, Limit: c.limit, Rule: c.byRule, Held: held}))
+		after[api.EgressRecordAnnotation] = string(mustEncode(api.EgressRecord{Value: *value, Limit: c.limit, Rule: c.byRule, Held: c.held, Drain: c.held && c.drain}))
 	}
 	return after
 }

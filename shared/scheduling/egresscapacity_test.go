@@ -29,7 +29,7 @@ func TestCapacityRulesAtAdmissionAndInTheJob(t *testing.T) {
 		"an invalid one does not":      {size: "small", capacity: "many", record: "-", want: "9", wantRecord: small},
 		"the label changed":            {size: "large", capacity: "9", record: small, want: "30", wantRecord: `{"value":"30","limit":"30","rule":true}`},
 		"the label went":               {capacity: "9", record: small},
-		"the operator overrode a rule": {size: "large", capacity: "12", record: small, want: "12", wantRecord: small},
+		"the operator overrode a rule": {size: "large", capacity: "12", record: small, want: "12"},
 		"the operator removed it":      {size: "small", capacity: "-", record: small, want: "9", wantRecord: small},
 		"an ignored node":              {size: "small", capacity: "-", record: "-", ignore: true},
 		"a run with no rules":          {capacity: "9", record: small, noRules: true, want: "9", wantRecord: small},
@@ -54,7 +54,9 @@ func TestCapacityRulesAtAdmissionAndInTheJob(t *testing.T) {
 			a.run(settings)
 			same(t, "capacity", a.capacity(0), c.want)
 			same(t, "record", a.Nodes[0].Annotations[api.EgressRecordAnnotation], c.wantRecord)
-			same(t, "admission", admitted.Nodes[0].Annotations, a.Nodes[0].Annotations)
+			same(t, "at admission", admitted.capacity(0), c.want)
+			admitted.run(settings)
+			same(t, "after admission and a run", admitted.Nodes[0].Annotations, a.Nodes[0].Annotations)
 			same(t, "a second run", a.run(settings).Writes, nil)
 		})
 	}
@@ -88,6 +90,7 @@ func TestObserveLeavesWhatBalanceHeldAndSaysSo(t *testing.T) {
 	plan := a.run(scheduling.EgressSettings{MaxMoves: 100})
 	same(t, "writes", plan.Writes, nil)
 	same(t, "notices", len(noticed(plan)), held)
+	same(t, "unmet", len(plan.Unmet), 1)
 }
 
 func TestARuleThatMovesAddressesKeepsToTheChangeLimitAndWaitsForTheAgents(t *testing.T) {

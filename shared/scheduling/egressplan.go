@@ -1,7 +1,6 @@
 package scheduling
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -23,6 +22,8 @@ type EgressSettings struct {
 	MaxMoves int
 	// Refused names the nodes that could not be written, and are planned around.
 	Refused []string
+	// Wrote says that this run has already written, so the agents may just be behind.
+	Wrote bool
 }
 
 // An EgressPlan is the schedule as it is, and the writes that would improve it.
@@ -45,6 +46,8 @@ type egressPlanner struct {
 	states         []nodeCapacity
 	limits         []int
 	fixed, drained []bool
+	// balancer is nil in observe.
+	balancer *egressBalancer
 }
 
 // Plan recomputes the schedule, and decides the capacities.
@@ -52,7 +55,7 @@ func (c EgressCluster) Plan(settings EgressSettings) EgressPlan {
 	p := &egressPlanner{egressModel: newEgressModel(c), EgressSettings: settings}
 	p.now, p.drained = p.place(p.capacities, noNode), make([]bool, len(p.nodes))
 	p.readLimits(c.DefaultCapacity)
-	p.reportInput()
+	p.reportInput(c.Egresses)
 	disagreeing := p.reportSchedule()
 
 	target := p.withinLimits()
@@ -96,11 +99,18 @@ func (p *egressPlanner) withinLimits() []int {
 func (p *egressPlanner) balanced() []int {
 	limits := p.drain()
 	b := newEgressBalancer(p.egressModel, limits, p.fixed, p.TolerancePercent)
-	target := b.choose(p.now)
+	present := slices.Clone(p.capacities)
+	for node, state := range p.states {
+		if state.drain || !state.held {
+			present[node] = limits[node]
+		}
+	}
+	target := b.choose(present, p.now)
+	p.balancer = b
 	for node, n := range p.nodes {
 		// A node that is away keeps its capacity, so that its return brings back the schedule it left.
-		if c := p.capacities[node]; !n.alive() && p.states[node].held && !p.fixed[node] && c > 0 {
-			target[node] = min(c, limits[node])
+		if !n.alive() && !p.fixed[node] {
+			target[node] = min(present[node], limits[node])
 		}
 	}
 	end := p.place(target, noNode)
@@ -116,26 +126,51 @@ func (p *egressPlanner) balanced() []int {
 // about to lose such a node anyway, so this asks for no reserve beyond that.
 func (p *egressPlanner) drain() []int {
 	var asked []int
-	for node := range p.nodes {
-		if p.wantsDrain(node) && !p.fixed[node] && p.limits[node] > 0 {
+	for node, n := range p.nodes {
+		switch {
+		case !p.wantsDrain(node) || p.limits[node] == 0:
+		case ignored(n.Labels):
+			p.refuseDrain(node, "it is labelled "+api.IgnoreLabel)
+		case !p.fixed[node]:
 			asked = append(asked, node)
 		}
 	}
 	// If there is room for only some, those that have begun go first.
-	slices.SortStableFunc(asked, func(a, b int) int { return trueFirst(p.capacities[a] == 0, p.capacities[b] == 0) })
+	slices.SortStableFunc(asked, func(a, b int) int { return trueFirst(p.states[a].drain, p.states[b].drain) })
 
-	limits := slices.Clone(p.limits)
+	limits, trial := slices.Clone(p.limits), slices.Clone(p.limits)
 	natural := p.place(limits, noNode)
+	// Nodes that are to be emptied themselves count for no more than they hold.
 	for _, node := range asked {
-		limits[node] = 0
-		stranded := natural.strands(p.place(limits, noNode))
-		if p.drained[node] = stranded == 0; stranded > 0 {
-			limits[node] = p.limits[node]
-			p.notice(p.nodes[node].object(), "DrainRefused", "it is not drained, since %s would be left with no node", addresses(stranded))
-			p.Unmet = append(p.Unmet, p.nodes[node].Name+" cannot be drained")
+		trial[node] = natural.loads[node]
+	}
+	for _, node := range asked {
+		holds := trial[node]
+		trial[node] = 0
+		stranded := natural.strands(p.place(trial, noNode))
+		// A drain that has begun takes a few addresses back, in place of all that the ring would give it.
+		if trial[node] = min(stranded, limits[node]); stranded == 0 ||
+			p.states[node].drain && stranded < growthOf(len(p.claims)) && natural.strands(p.place(trial, noNode)) == 0 {
+			limits[node], p.drained[node] = trial[node], true
+		} else {
+			trial[node] = holds
+		}
+		if stranded > 0 {
+			p.refuseDrain(node, "the other nodes have no room for "+addresses(stranded))
 		}
 	}
 	return limits
+}
+
+func (p *egressPlanner) refuseDrain(node int, why string) {
+	p.notice(p.nodes[node].object(), "DrainRefused", "it is not emptied, since %s", why)
+	p.unmet("not every node can be drained")
+}
+
+func (p *egressPlanner) unmet(goal string) {
+	if !slices.Contains(p.Unmet, goal) {
+		p.Unmet = append(p.Unmet, goal)
+	}
 }
 
 // wantsDrain passes over a node that no pool selects.
@@ -159,7 +194,7 @@ func (p *egressPlanner) reportUneven(g *region, blocker *ring, over int) {
 	if g.crossed {
 		cause = "one address is used in two pools with different nodes, so no capacity can be proved safe"
 	} else if blocker != nil {
-		pool, cause = blocker.pool, fmt.Sprintf("even at the operator's limits this pool lacks the room for a node's loss, or for %d more addresses", g.growth)
+		pool, cause = blocker.pool, "even at the operator's limits this pool lacks the room for a node's loss, or for growth"
 	}
 	p.notice(p.pools[pool].Object, "Uneven", "a node stays %s over the tolerance: %s", addresses(over), cause)
 }

@@ -48,7 +48,22 @@ func damagedRecord(n *EgressNode) Notice {
 	return Notice{n.object(), "DamagedRecord", api.EgressRecordAnnotation + " cannot be read, so the node's present capacity is taken for the operator's limit"}
 }
 
-func (p *egressPlanner) reportInput() {
+func (p *egressPlanner) reportInput(all []Egress) {
+	p.Report = EgressReport{
+		Schedule: p.schedule(p.now), Unassigned: map[string]string{}, Differing: map[string]string{},
+		Ambiguous: map[string][]string{}, Planned: map[string]string{}, Nodes: []EgressLoad{},
+	}
+	// Antrea's controller takes the address off an Egress whose pool is gone, and has none to give when a pool is used up.
+	for _, e := range sortedPointers(all, func(a, b *Egress) int { return strings.Compare(a.Object.Name, b.Object.Name) }) {
+		if e.Address != "" || e.Pool == "" {
+			continue
+		}
+		if p.pools[e.Pool] == nil {
+			p.reportUnassigned(e)
+		} else {
+			p.notice(e.Object, "NoAddress", "pool %s has not given it an address, so it is not scheduled", e.Pool)
+		}
+	}
 	for node, state := range p.states {
 		if state.damaged {
 			p.Notices = append(p.Notices, damagedRecord(p.nodes[node]))
@@ -67,12 +82,14 @@ func (p *egressPlanner) reportInput() {
 	}
 }
 
+func (p *egressPlanner) reportUnassigned(e *Egress) {
+	reason, message := p.whyUnassigned(e)
+	p.Report.Unassigned[e.Object.Name] = reason
+	p.notice(e.Object, reason, "it has no node, so its traffic leaves from its pods' own nodes: %s", message)
+}
+
 // reportSchedule returns on how many Egresses the agents disagree with us for no known cause.
 func (p *egressPlanner) reportSchedule() (disagreeing int) {
-	p.Report = EgressReport{
-		Schedule: p.schedule(p.now), Unassigned: map[string]string{}, Differing: map[string]string{},
-		Ambiguous: map[string][]string{}, Planned: map[string]string{}, Nodes: []EgressLoad{},
-	}
 	theirs := p.asTheAgentsResolve()
 	// Every node that has an address reports its Egresses, so with two such nodes either may.
 	holds := map[[2]string]bool{}
@@ -84,9 +101,7 @@ func (p *egressPlanner) reportSchedule() (disagreeing int) {
 		name, ip := e.Object.Name, ParseIP(e.Address)
 		ours := p.Report.Schedule[name]
 		if ours == "" {
-			reason, message := p.whyUnassigned(e)
-			p.Report.Unassigned[name] = reason
-			p.notice(e.Object, reason, "it has no node, so its traffic leaves from its pods' own nodes: %s", message)
+			p.reportUnassigned(e)
 		}
 		if !ip.IsValid() || strings.TrimSpace(e.Address) != e.Address {
 			p.notice(e.Object, "InvalidAddress", "spec.egressIP: %q is not an IP address, yet the agents count it against a node's capacity", e.Address)
@@ -101,8 +116,9 @@ func (p *egressPlanner) reportSchedule() (disagreeing int) {
 		// An agent compares the text with the kernel's spelling before it reports an address.
 		silent := e.Reported == "" && ip.String() != e.Address
 		if !silent && !holds[[2]string{e.Address, e.Reported}] && e.Reported != p.nodeName(p.nodeOf(i, theirs)) {
-			disagreeing++
-			p.notice(e.Object, "Disagreement", "status.egressNode is %q, where we compute %q", e.Reported, ours)
+			if disagreeing++; !p.Wrote {
+				p.notice(e.Object, "Disagreement", "status.egressNode is %q, where we compute %q", e.Reported, ours)
+			}
 		}
 	}
 	if n := len(p.Report.Unassigned); n > 0 {
@@ -145,8 +161,9 @@ func (p *egressPlanner) reportHeld() {
 	for node, n := range p.nodes {
 		if p.states[node].held {
 			p.notice(n.object(), "CapacityHeld", "balance left its capacity at %d, under the limit of %d, and nothing keeps that safe; run with --restore", p.capacities[node], p.limits[node])
+			p.unmet("capacities that balance lowered are still in place")
 		} else if p.wantsDrain(node) && p.now.loads[node] > 0 {
-			p.notice(n.object(), "DrainRefused", "it is not drained, since only the balance mode moves addresses")
+			p.notice(n.object(), "DrainRefused", "it is not emptied, since only the balance mode moves addresses")
 		}
 	}
 }

@@ -2,16 +2,17 @@ package scheduling
 
 import (
 	"math"
+	"sort"
 )
 
-// growthPercent is how many more addresses must find a node before the next run.
-const growthPercent = 20
+// growthOf is how many more addresses must find a node before the next run: 20%, rounded up.
+func growthOf(addresses int) int { return (addresses + 4) / 5 }
 
 // A region is a set of rings that are linked by common nodes. No capacity has an effect outside its region.
 type region struct {
 	rings []*ring
 	nodes []int
-	// growth is how many new addresses each of its pools must be able to take.
+	// growth is that of all its pools.
 	growth int
 	// crossed says that an address is claimed on two of its rings.
 	crossed bool
@@ -57,7 +58,7 @@ func (m *egressModel) regions() []*region {
 		}
 	}
 	for _, g := range all {
-		g.growth = (g.growth*growthPercent + 99) / 100
+		g.growth = growthOf(g.growth)
 	}
 	return all
 }
@@ -72,33 +73,71 @@ func (r *ring) room(capacities []int, a assignment) (room int) {
 	return room
 }
 
-// short returns the rings of a region that may strand an address, after growth or a node's loss.
+// short returns the rings of a region that may strand an address after growth or a node's loss, or
+// that have no more than the margin to spare.
 //
 // An address is stranded only when all of its ring is full. New addresses come last, so each takes
 // one place and displaces nothing. Each address of a lost node sets off one chain of displacements,
 // which also takes one free place in the end. So enough room on each ring is a proof, whatever
 // the new addresses are, and more capacity anywhere never strands an address.
-func (b *egressBalancer) short(g *region, capacities []int, a assignment) (short []*ring) {
+func (b *egressBalancer) short(g *region, o egressOption, margin int) (short []*ring) {
 	busiest := 0
 	for _, node := range g.nodes {
-		busiest = max(busiest, a.loads[node])
+		busiest = max(busiest, o.loads[node])
 	}
+	spills := g.spills(o)
 	for _, r := range g.rings {
-		need := g.growth
-		if r.claims == 0 {
-			// Such a pool may be small and meant for Services. It must not hold back the others.
-			need = min(need, (r.room(b.limits, b.natural)+1)/2)
-		} else {
-			need = max(need, b.roomForLoss(r, capacities))
-			if len(r.members) < len(g.nodes) {
-				need = max(need, busiest)
-			}
+		need := max(r.roomForGrowth(g, spills), b.roomForLoss(r, o.capacities))
+		if len(r.members) < len(g.nodes) {
+			need = max(need, busiest)
 		}
-		if r.room(capacities, a) < need {
+		if b.unfit[r] {
+			need = (r.room(b.limits, b.natural) + 1) / 2
+		}
+		if r.room(o.capacities, o.assignment) < need+margin {
 			short = append(short, r)
 		}
 	}
 	return short
+}
+
+// sureGrowth is the growth up to which every ring of a region keeps room for all of it.
+const sureGrowth = 50
+
+// roomForGrowth is all of the region's growth, or less for a small pool inside a large one, which
+// could never hold that: its own, and twice what the others can be expected to put on its members.
+func (r *ring) roomForGrowth(g *region, spills map[int]int) int {
+	if spills == nil {
+		return g.growth
+	}
+	need := sureGrowth + growthOf(r.claims)
+	for _, node := range r.members {
+		need += 2 * spills[node]
+	}
+	return min(need, g.growth)
+}
+
+// spills has what each node gets if every ring's growth spreads evenly over the members with room. It is nil where it is not needed.
+func (g *region) spills(o egressOption) map[int]int {
+	if len(g.rings) == 1 || g.growth <= sureGrowth {
+		return nil
+	}
+	spills := map[int]int{}
+	for _, r := range g.rings {
+		growth := growthOf(r.claims)
+		part := func(node, level int) int { return min(level, o.capacities[node]-o.loads[node]) }
+		level := sort.Search(growth, func(level int) bool {
+			total := 0
+			for _, node := range r.members {
+				total += part(node, level)
+			}
+			return total >= growth
+		})
+		for _, node := range r.members {
+			spills[node] += part(node, level)
+		}
+	}
+	return spills
 }
 
 // roomForLoss covers the loss of a member, which takes its free places along and needs places for its load.

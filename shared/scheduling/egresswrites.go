@@ -35,12 +35,14 @@ func (p *egressPlanner) writeTowards(target []int) assignment {
 			raises = append(raises, node)
 		case wanted < p.capacities[node]:
 			lowers = append(lowers, node)
-		case p.states[node].ruled || p.Balance:
-			p.write(node, wanted, 0, false)
+		case len(p.Rules) > 0 || p.states[node].ruled || p.Balance:
+			p.write(node, wanted, wanted, 0, false)
 		}
 	}
-	// Those that move nothing come first, since they buy safety for free.
-	slices.SortStableFunc(raises, func(a, b int) int { return trueFirst(!p.now.binding[a], !p.now.binding[b]) })
+	// Those that move nothing come first, since they buy safety for free. Then those that buy the most.
+	slices.SortStableFunc(raises, func(a, b int) int {
+		return cmp.Or(trueFirst(!p.now.binding[a], !p.now.binding[b]), cmp.Compare(target[b]-p.capacities[b], target[a]-p.capacities[a]))
+	})
 	slices.SortStableFunc(lowers, func(a, b int) int {
 		return cmp.Or(trueFirst(p.drained[a], p.drained[b]), trueFirst(p.now.loads[a] > p.limits[a], p.now.loads[b] > p.limits[b]),
 			cmp.Compare(p.now.loads[b]-target[b], p.now.loads[a]-target[a]))
@@ -49,6 +51,9 @@ func (p *egressPlanner) writeTowards(target []int) assignment {
 	w := capacityWalk{egressPlanner: p, target: target, reached: slices.Clone(p.capacities), state: p.now, end: p.place(target, noNode), left: p.MaxMoves}
 	if w.advance(raises); p.Deferred > 0 {
 		p.Deferred += len(lowers)
+		if b := p.balancer; b != nil && slices.ContainsFunc(b.areas, func(g *region) bool { return len(b.short(g, egressOption{w.reached, w.state}, 0)) > 0 }) {
+			p.unmet("the change limit keeps capacities too low for a node's loss or for growth, until a later run")
+		}
 	} else {
 		w.advance(lowers)
 	}
@@ -82,7 +87,7 @@ func (w *capacityWalk) advance(nodes []int) {
 			}
 		}
 		moves := w.state.moves(next)
-		w.write(node, value, moves, true)
+		w.write(node, value, w.target[node], moves, true)
 		w.reached[node], w.state, w.left = value, next, w.left-moves
 	}
 }
@@ -135,20 +140,20 @@ func (p *egressPlanner) writeHarmless(target []int, disagreeing int) assignment 
 		present, value := p.capacities[node], limited[node]
 		load := max(p.now.loads[node], reported[n.Name])
 		if p.states[node].ruled && (value == present || !p.now.binding[node] && load < present && load < value) {
-			p.write(node, value, 0, false)
+			p.write(node, value, value, 0, false)
 			present = value
 		}
 		if target[node] != present {
 			p.Deferred++
 		}
 	}
-	if p.Deferred > 0 {
+	if p.Deferred > 0 && !p.Wrote {
 		p.Unmet = append(p.Unmet, fmt.Sprintf("capacities are left as they are, since the agents disagree with us on %d of the Egresses", disagreeing))
 	}
 	return p.now
 }
 
-func (p *egressPlanner) write(node, value, moves int, inOrder bool) {
+func (p *egressPlanner) write(node, value, target, moves int, inOrder bool) {
 	n, state, limit := p.nodes[node], p.states[node], p.limits[node]
 	if slices.Contains(p.Refused, n.Name) {
 		return
@@ -157,7 +162,10 @@ func (p *egressPlanner) write(node, value, moves int, inOrder bool) {
 	if value != limit {
 		text = new(strconv.Itoa(value))
 	}
-	w, changes := capacityWrite(n, state.annotations(n.Annotations, text, value < limit && (p.Balance || state.held)))
+	state.held = value < limit && (p.Balance || state.held)
+	ended := state.drain && !p.drained[node]
+	state.drain = p.drained[node] || state.drain && (value < target || !p.Balance)
+	w, changes := capacityWrite(n, state.annotations(n.Annotations, text))
 	if !changes {
 		return
 	}
@@ -170,7 +178,7 @@ func (p *egressPlanner) write(node, value, moves int, inOrder bool) {
 		w.Action, w.Reason = "drain", "the node is to be emptied"
 	case value < present:
 		w.Action, w.Reason = "lower", "the node would hold more than its share"
-	case present == 0:
+	case ended:
 		w.Action, w.Reason = "raise", "its drain is over"
 	default:
 		w.Action, w.Reason = "raise", "the room is needed, or the lower capacity no longer is"
@@ -200,7 +208,7 @@ func RestoreCapacities(nodes []EgressNode) (writes []CapacityWrite, notices []No
 		if state.damaged {
 			notices = append(notices, damagedRecord(n))
 		}
-		if w, changes := capacityWrite(n, state.annotations(n.Annotations, nil, false)); changes {
+		if w, changes := capacityWrite(n, state.annotations(n.Annotations, nil)); changes {
 			w.Action, w.Reason = "restore", "the operator's limit is "+ptr.Deref(state.limit, "the default")
 			writes = append(writes, w)
 		}

@@ -59,7 +59,7 @@ func (l *Ledger) AdmitNode(req NodeRequest) Answer {
 	answer, after := Answer{Outcome: Unmatched}, map[string]string{}
 	maps.Copy(after, node.Annotations)
 	if capacity := readCapacity(node, req.CapacityRules); capacity.ruled || capacity.byRule && !capacity.held {
-		answer.Outcome, after = Placed, capacity.annotations(after, nil, false)
+		answer.Outcome, after = Placed, capacity.annotations(after, nil)
 	}
 
 	var address Address
