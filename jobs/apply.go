@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ const (
 var errLeft = errors.New("an earlier write failed")
 
 // converge reads, plans and applies. It starts over when the cluster changed under it or was busy,
-// and when a chain broke.
+// when a chain broke, and when a step asks for it.
 func (r *run) converge(ctx context.Context) error {
 	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: maxTries}
 	for round, tries := 1, 1; ; round++ {
@@ -58,15 +59,13 @@ func (r *run) round(ctx context.Context, lastTry bool) (o outcome, err error) {
 	if err != nil {
 		return outcome{retry: cluster.Passing(err) && !lastTry}, err
 	}
-	r.plan = snapshot.Plan(Round{Memory: r.previous.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Refusals: r.refusals})
+	r.plan = snapshot.Plan(Round{Memory: r.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Made: len(r.made), Refusals: r.refusals})
 
-	broken := map[string]bool{}
-	steps := slices.DeleteFunc(slices.Clone(r.plan.Steps), func(s Step) bool {
-		refused := slices.ContainsFunc(r.refusals, func(f Refusal) bool { return f.same(s) })
-		broken[s.Chain] = s.Chain != "" && (refused || broken[s.Chain])
-		return refused || broken[s.Chain]
-	})
-	clear(broken)
+	if slices.ContainsFunc(r.plan.Steps, func(s Step) bool { return s.Chain != "" }) {
+		r.memory = r.plan.Memory
+	}
+
+	steps, broken := r.untried(), map[string]bool{}
 	r.passing, r.deferred = nil, r.plan.Deferred
 	// A write that fails does not count against the limit, so that it cannot starve the others.
 	for batch := r.affordable(steps); len(batch) > 0 && len(r.refusals)+len(r.passing) < maxFailures; batch = r.affordable(steps) {
@@ -86,6 +85,16 @@ func (r *run) round(ctx context.Context, lastTry bool) (o outcome, err error) {
 	return o, nil
 }
 
+// untried leaves out the steps that this run has given up on, and what follows them in their chain.
+func (r *run) untried() []Step {
+	broken := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(r.plan.Steps), func(s Step) bool {
+		left := broken[s.Chain] || slices.ContainsFunc(r.refusals, func(f Refusal) bool { return f.same(s) })
+		broken[s.Chain] = left && s.Chain != ""
+		return left
+	})
+}
+
 // affordable returns the next batch.
 func (r *run) affordable(steps []Step) []Step {
 	left := r.job.MaxChanges - r.spent
@@ -101,7 +110,8 @@ func (r *run) note(step Step, err error, lastTry bool, o *outcome) {
 	switch {
 	case err == nil:
 		r.made, r.spent = append(r.made, step), r.spent+step.cost()
-	case errors.Is(err, errLeft):
+		o.replan = o.replan || step.Continues && !r.dryRun
+	case errors.Is(err, errLeft) || errors.Is(err, cluster.ErrNotNow):
 		r.deferred++
 	case cluster.Passing(err) && !lastTry:
 		r.passing, o.retry = append(r.passing, Refusal{step, err}), true
@@ -152,7 +162,7 @@ func (r *run) apply(ctx context.Context, step Step) error {
 	if err := r.lease.check(); err != nil {
 		return err
 	}
-	return r.live.Apply(ctx, step.Patch)
+	return cmp.Or(step.Via, &r.live).Apply(ctx, step.Patch)
 }
 
 // chains groups the steps' indexes. A step with no chain is a group of its own.

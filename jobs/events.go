@@ -35,7 +35,7 @@ func (r *run) announce(ctx context.Context, result report.Job) error {
 		return slices.Contains(r.previous.result.Findings, f.reported())
 	})
 	for _, f := range fresh[:min(len(fresh), maxEvents)] {
-		events = append(events, r.event(cmp.Or(f.Object, r.previous.object), corev1.EventTypeWarning, f.Reason, f.Message))
+		events = append(events, r.event(f.Object, corev1.EventTypeWarning, f.Reason, f.Message))
 	}
 
 	for _, event := range events {
@@ -47,6 +47,12 @@ func (r *run) announce(ctx context.Context, result report.Job) error {
 }
 
 func (r *run) event(object corev1.ObjectReference, eventType, reason, message string) *corev1.Event {
+	if object.APIVersion == "" {
+		if object.Name != "" {
+			message = object.Kind + " " + object.Name + ": " + message
+		}
+		object = r.previous.object
+	}
 	now := metav1.Now()
 	return &corev1.Event{
 		// The API server wants those about a node in the default namespace.

@@ -50,11 +50,13 @@ type Snapshot interface {
 
 // A Round is what a plan knows besides the snapshot. A run has one round, or more if it plans again.
 type Round struct {
-	// Memory is the last run's, and may be empty or damaged.
+	// Memory is the last run's, or that of the last round with a chain. It may be empty or damaged.
 	Memory json.RawMessage
 	Now    time.Time
 	// Allowance is what is left of the change limit.
 	Allowance int
+	// Made counts the writes of earlier rounds.
+	Made int
 	// Refusals are the writes of this run that failed, and will not be tried again.
 	Refusals []Refusal
 }
@@ -76,6 +78,8 @@ type Plan struct {
 	Findings []Finding
 	// Details and Memory are JSON objects, or nil. Brief is stored in place of details that are too large.
 	Details, Brief, Memory json.RawMessage
+	// Unfinished says that another run is needed to do what was asked.
+	Unfinished bool
 	// Tables show the details to people.
 	Tables []report.Grid
 }
@@ -83,7 +87,7 @@ type Plan struct {
 // Plan makes a plan its own snapshot, for when there was nothing to decide.
 func (p Plan) Plan(Round) Plan { return p }
 
-// A Step is one write.
+// A Step is one write. An object with no API version is not in this cluster, here and in a Finding.
 type Step struct {
 	Object           corev1.ObjectReference
 	Action, From, To string
@@ -92,6 +96,10 @@ type Step struct {
 	// Steps of one chain are made in order. If one fails the rest are left, and the job plans again.
 	// Those with no chain do not depend on any other.
 	Chain string
+	// Via is where to write, or nil for the cluster that the job runs against.
+	Via *cluster.Live
+	// Continues has the job read and plan again once this is made.
+	Continues bool
 	// Cost is what it counts against the change limit, or nil for 1.
 	Cost *int
 }

@@ -49,6 +49,7 @@ type run struct {
 	// lease is nil in a dry run.
 	lease    *lease
 	previous stored
+	memory   json.RawMessage
 	// made, spent and refusals are of all rounds.
 	made     []Step
 	spent    int
@@ -62,6 +63,35 @@ type run struct {
 
 // Run runs the job once. Whatever goes wrong is in the report. A dry run writes nothing at all.
 func (r *Runner) Run(ctx context.Context, job Job, dryRun bool) report.Job {
+	result, _ := r.runOnce(ctx, job, dryRun)
+	return result
+}
+
+// Finish is for a command that someone waits for. It runs the first job once the Lease is free, and
+// then the other until nothing is unfinished. In between the Lease is free for scheduled runs.
+func (r *Runner) Finish(ctx context.Context, first, then Job, dryRun bool) report.Job {
+	changes := []report.Change{}
+	for job := first; ; {
+		start := time.Now()
+		result, this := r.runOnce(ctx, job, dryRun)
+		changes = append(changes, result.Changes...)
+		result.Changes = changes
+		if dryRun || result.Result == report.Failed || !this.plan.Unfinished {
+			return result
+		}
+		if this.lease != nil {
+			job = then
+		}
+		select {
+		case <-ctx.Done():
+			result.Result, result.Summary = report.Failed, "stopped before it was finished: "+result.Summary
+			return result
+		case <-time.After(max(time.Second, 4*time.Since(start))):
+		}
+	}
+}
+
+func (r *Runner) runOnce(ctx context.Context, job Job, dryRun bool) (report.Job, *run) {
 	if timeout := r.settings.Timeout; timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the run took over %s", timeout))
@@ -79,7 +109,7 @@ func (r *Runner) Run(ctx context.Context, job Job, dryRun bool) report.Job {
 		level = slog.LevelWarn
 	}
 	this.log.Log(ctx, level, "run ended", "result", result.Result, "changes", len(result.Changes), "dryRun", dryRun, "summary", result.Summary)
-	return result
+	return result, this
 }
 
 func (r *run) namespace() string  { return string(r.settings.Namespace) }
@@ -97,7 +127,7 @@ func (r *run) underLease(ctx context.Context) report.Job {
 	var err error
 	r.lease, ctx, err = acquire(ctx, r.client.CoordinationV1().Leases(r.namespace()), r.objectName())
 	if held, ok := errors.AsType[heldError](err); ok && !r.job.urgent {
-		r.plan = Plan{Result: report.Skipped, Summary: held.Error()}
+		r.plan = Plan{Result: report.Skipped, Summary: held.Error(), Unfinished: true}
 		return r.report(nil)
 	}
 	if err != nil {

@@ -28,7 +28,6 @@ const (
 type stored struct {
 	object corev1.ObjectReference
 	result report.Job
-	memory json.RawMessage
 }
 
 func (r *run) load(ctx context.Context) error {
@@ -41,7 +40,7 @@ func (r *run) load(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("get configmaps %s: %w", r.objectName(), err)
 		}
-		r.previous.object.UID, r.previous.memory = object.UID, []byte(object.Data[api.MemoryKey])
+		r.previous.object.UID, r.memory = object.UID, []byte(object.Data[api.MemoryKey])
 		// It only keeps Events from repeating, so a damaged one costs no more than that.
 		_ = json.Unmarshal([]byte(object.Data[api.ResultKey]), &r.previous.result)
 		return nil
@@ -51,7 +50,7 @@ func (r *run) load(ctx context.Context) error {
 func (r *run) store(ctx context.Context, result report.Job) error {
 	memory := r.plan.Memory
 	if r.plan.Result == "" { // it never got as far as a plan
-		memory = r.previous.memory
+		memory = r.memory
 	}
 	if len(result.Details) > maxDetails {
 		result.Details = r.plan.Brief

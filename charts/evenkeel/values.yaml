@@ -141,3 +141,32 @@ jobs:
     # Unset means tigera. Or cluster-proportional-autoscaler's parameters, as YAML or as a string of JSON:
     # rule: {linear: {nodesPerReplica: 100, min: 2}}
     scaleDownDelay: 10m
+
+  # Sizes Rancher's machine pools by demand and by the clock.
+  nodepools:
+    enabled: false
+    schedule: "* * * * *"
+    # The most pools grown, plus removals begun, in one run.
+    maxChanges: 10
+    # It is needed most when the cluster is full.
+    priorityClassName: system-cluster-critical
+    # Rancher's provisioning Cluster object. An empty namespace is the config file's, or else fleet-default.
+    clusterName: ""
+    clusterNamespace: ""
+    # A Secret of yours in the release's namespace, and its keys. With no name, Rancher's objects are in this cluster.
+    secret:
+      name: ""
+      urlKey: url
+      tokenKey: token
+      # A private CA, as PEM.
+      caKey: ""
+      # cluster-autoscaler's config file, which then stands in for the URL and the token.
+      configKey: ""
+    # Off, the job removes no node and may not evict pods.
+    scaleDown: true
+    # A node is underused below this percentage of both CPU and memory.
+    underused: 50
+    unneededTime: 10m
+    delayAfterAdd: 10m
+    joinTimeout: 15m
+    drainTimeout: 10m

@@ -61,6 +61,9 @@ func scheduledJobs(environ []string, settings config.Runner) ([]scheduledJob, er
 	var variables []string
 	for _, kind := range jobKinds {
 		job, own, err := kind.load(environ, settings)
+		if errors.Is(err, config.ErrNoRancherCluster) && !own.Schedule.IsSet() {
+			_, err = config.LoadJob(environ, kind.prefix)
+		}
 		errs, variables = append(errs, err), append(variables, kind.prefix+"SCHEDULE")
 		if own.Schedule.IsSet() {
 			enabled = append(enabled, scheduledJob{job, own})

@@ -9,6 +9,7 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/jobs/lbip"
 	"github.com/evenkeel-k8s/evenkeel/jobs/typha"
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
 // A jobKind is how to make one job from the environment.
@@ -23,6 +24,7 @@ var jobKinds = []jobKind{
 	{"lbip", "EVENKEEL_LB_", fromSettings(lbip.New)},
 	{"egress", "EVENKEEL_EGRESS_", fromSettings(egress.New)},
 	{"typha", "EVENKEEL_TYPHA_", fromSettings(typha.New)},
+	{"nodepools", "EVENKEEL_NODEPOOLS_", nodePoolsJob(scheduling.PoolRequest{})},
 }
 
 func fromSettings[T any](build func(T) jobs.Job) func([]string) (jobs.Job, error) {

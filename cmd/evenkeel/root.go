@@ -47,7 +47,7 @@ func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writ
 	}
 	root.PersistentFlags().StringVar(&in.kubeconfig, "kubeconfig", "", "path of the kubeconfig file (default: as kubectl, or the pod's own account)")
 	root.PersistentFlags().StringVar(&in.context, "context", "", "kubeconfig context to use")
-	root.AddCommand(webhookCommand(in), runCommand(in), cronCommand(in), versionCommand())
+	root.AddCommand(webhookCommand(in), runCommand(in), cronCommand(in), nodePoolCommand(in), versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

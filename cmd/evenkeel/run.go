@@ -44,6 +44,26 @@ func (f *jobFlags) finish(cmd *cobra.Command, result report.Job, settings config
 	return nil
 }
 
+// A launch is one job, ready to run.
+type launch struct {
+	runner   *jobs.Runner
+	job      jobs.Job
+	settings config.Runner
+	dryRun   bool
+}
+
+// launch reports all bad settings together.
+func (in *invocation) launch(cmd *cobra.Command, kind jobKind) (launch, error) {
+	settings, settingsErr := config.Load[config.Runner](in.environ)
+	job, own, jobErr := kind.load(in.environ, settings)
+	connection, clusterErr := cluster.Connect(in.kubeconfig, in.context)
+	if err := errors.Join(settingsErr, jobErr, clusterErr); err != nil {
+		return launch{}, err
+	}
+	runner, err := jobs.NewRunner(settings, connection, newLogger(cmd.ErrOrStderr(), settings.LogLevel))
+	return launch{runner, job, settings, own.DryRun}, err
+}
+
 func runCommand(in *invocation) *cobra.Command {
 	var flags jobFlags
 	var restore bool
@@ -63,20 +83,14 @@ The exit code is 0 for done or skipped, 1 for failed, 2 for bad usage or setting
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			settings, settingsErr := config.Load[config.Runner](in.environ)
-			job, own, jobErr := jobKinds[slices.Index(jobNames(), args[0])].load(in.environ, settings)
-			connection, clusterErr := cluster.Connect(in.kubeconfig, in.context)
-			if err := errors.Join(settingsErr, jobErr, clusterErr); err != nil {
-				return err
-			}
-			runner, err := jobs.NewRunner(settings, connection, newLogger(cmd.ErrOrStderr(), settings.LogLevel))
+			l, err := in.launch(cmd, jobKinds[slices.Index(jobNames(), args[0])])
 			if err != nil {
 				return err
 			}
 			if restore {
-				job = job.Restoring()
+				l.job = l.job.Restoring()
 			}
-			return flags.finish(cmd, runner.Run(cmd.Context(), job, flags.dryRun || own.DryRun), settings)
+			return flags.finish(cmd, l.runner.Run(cmd.Context(), l.job, flags.dryRun || l.dryRun), l.settings)
 		},
 	})
 	command.Flags().BoolVar(&restore, "restore", false, "undo what the job holds in place, as before uninstalling")

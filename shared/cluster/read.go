@@ -17,8 +17,17 @@ type Query struct {
 	Resource schema.GroupVersionResource
 	// Namespace is empty for all.
 	Namespace string
+	// Name asks for that one object, which takes only the right to get it. Labels is a selector.
+	Name, Labels string
 	// MetadataOnly says that nothing else is needed, which makes nodes several times smaller.
 	MetadataOnly bool
+}
+
+func (q Query) String() string {
+	if q.Name != "" {
+		return fmt.Sprintf("get %s %s", q.Resource.GroupResource(), q.Name)
+	}
+	return fmt.Sprint("list ", q.Resource.GroupResource())
 }
 
 // A Reader is where a job's snapshot comes from.
@@ -39,7 +48,7 @@ func Each[T any](ctx context.Context, reader Reader, query Query, visit func(*T)
 			err = json.Unmarshal(text, &page)
 		}
 		if err != nil {
-			return fmt.Errorf("list %s: %w", query.Resource.GroupResource(), err)
+			return fmt.Errorf("%s: %w", query, err)
 		}
 		for i := range page.Items {
 			visit(&page.Items[i])
@@ -51,10 +60,14 @@ func Each[T any](ctx context.Context, reader Reader, query Query, visit func(*T)
 }
 
 // Live is a running cluster.
-type Live struct{ client rest.Interface }
+type Live struct {
+	client rest.Interface
+	// explain rewords every error.
+	explain func(error) error
+}
 
 // NewLive takes any of a clientset's REST clients, since it gives whole paths.
-func NewLive(client rest.Interface) Live { return Live{client} }
+func NewLive(client rest.Interface) Live { return Live{client, func(err error) error { return err }} }
 
 // Page implements Reader.
 func (l Live) Page(ctx context.Context, query Query, token string) ([]byte, error) {
@@ -62,14 +75,25 @@ func (l Live) Page(ctx context.Context, query Query, token string) ([]byte, erro
 	if query.MetadataOnly {
 		accept += ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 	}
-	request := locate(l.client.Get(), query.Resource, query.Namespace).SetHeader("Accept", accept).Param("limit", "500")
+	request := locate(l.client.Get(), query.Resource, query.Namespace).SetHeader("Accept", accept)
+	if query.Name != "" {
+		request.Name(query.Name)
+	} else {
+		request.Param("limit", "500")
+	}
+	if query.Labels != "" {
+		request.Param("labelSelector", query.Labels)
+	}
 	if token != "" {
 		request.Param("continue", token)
 	}
 	result := request.Do(ctx)
 	text, _ := result.Raw()
+	if query.Name != "" {
+		text = fmt.Appendf(nil, `{"items":[%s]}`, text)
+	}
 	// Only Error has the API server's own message, which names a missing verb and resource.
-	return text, result.Error()
+	return text, l.explain(result.Error())
 }
 
 func locate(request *rest.Request, resource schema.GroupVersionResource, namespace string) *rest.Request {

@@ -2,11 +2,16 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/net"
@@ -17,27 +22,58 @@ const FieldManager = "evenkeel"
 
 var errChanged = errors.New("it changed after it was read")
 
-// A Patch is one write: a JSON Patch whose test operations are what the decision rested on.
+// ErrNotNow says that a disruption budget has no room for an eviction.
+var ErrNotNow = errors.New("its disruption budget has no room")
+
+// A Patch is one write: a JSON Patch whose test operations are what the decision rested on, or an eviction.
 type Patch struct {
 	Resource                     schema.GroupVersionResource
 	Namespace, Name, Subresource string
 	Body                         []byte
 }
 
+const eviction = "eviction"
+
+// Eviction asks for that very pod to be evicted, and not a later one of its name.
+func Eviction(pod corev1.ObjectReference) Patch {
+	body, err := json.Marshal(policyv1.Eviction{
+		TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+	})
+	if err != nil {
+		panic(err) // it is a plain struct
+	}
+	return Patch{corev1.SchemeGroupVersion.WithResource("pods"), pod.Namespace, pod.Name, eviction, body}
+}
+
 // Apply makes the write.
 func (l Live) Apply(ctx context.Context, p Patch) error {
-	request := locate(l.client.Patch(types.JSONPatchType), p.Resource, p.Namespace).Name(p.Name).Param("fieldManager", FieldManager).Body(p.Body)
+	verb, request := "patch", l.client.Patch(types.JSONPatchType)
+	if p.Subresource == eviction {
+		// Or the client would sit out the budget's Retry-After.
+		verb, request = "evict", l.client.Post().SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0)
+	}
+	locate(request, p.Resource, p.Namespace).Name(p.Name).Param("fieldManager", FieldManager).Body(p.Body)
 	if p.Subresource != "" {
 		request.SubResource(p.Subresource)
 	}
-	err := request.Do(ctx).Error()
-	if failedTest(err) || apierrors.IsNotFound(err) {
-		err = errChanged
+	switch err := request.Do(ctx).Error(); {
+	case err == nil:
+		return nil
+	case apierrors.IsTooManyRequests(err) && apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause):
+		return ErrNotNow
+	case failedTest(err) || apierrors.IsNotFound(err):
+		return fmt.Errorf("%s %s %s: %w", verb, p.Resource.GroupResource(), p.Name, errChanged)
+	default:
+		return fmt.Errorf("%s %s %s: %w", verb, p.Resource.GroupResource(), p.Name, l.explain(err))
 	}
-	if err != nil {
-		return fmt.Errorf("patch %s %s: %w", p.Resource.GroupResource(), p.Name, err)
-	}
-	return nil
+}
+
+// Unsure reports a failed write that may still take effect, since the API server's own answer did not come.
+func Unsure(err error) bool {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	return !errors.Is(err, errChanged) && (!answered || status.ErrStatus.Code > http.StatusInternalServerError)
 }
 
 // failedTest tells a patch that did not apply from an object that is invalid, which has causes.

@@ -72,7 +72,7 @@ func TestTheManualListsEverySettingWithItsDefault(t *testing.T) {
 		t.Fatal(err)
 	}
 	var fields []reflect.StructField
-	for _, settings := range []reflect.Type{reflect.TypeFor[Webhook](), reflect.TypeFor[Runner](), reflect.TypeFor[Job](), reflect.TypeFor[Typha](), reflect.TypeFor[Egress]()} {
+	for _, settings := range []reflect.Type{reflect.TypeFor[Webhook](), reflect.TypeFor[Runner](), reflect.TypeFor[Job](), reflect.TypeFor[Typha](), reflect.TypeFor[Egress](), reflect.TypeFor[NodePools]()} {
 		fields = append(fields, reflect.VisibleFields(settings)...)
 	}
 	for _, field := range fields {

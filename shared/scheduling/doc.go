@@ -7,5 +7,6 @@
 //
 // [Ledger.AdmitNode] and [Balancer.Rebalance] give nodes their load-balancer address by one rule,
 // and [TyphaRule.Size] decides Typha's replicas. [EgressCluster.Plan] recomputes Antrea's schedule
-// and chooses the capacities that even it out.
+// and chooses the capacities that even it out. A [Fleet] is the cluster as the scheduler sees it, and
+// [Fleet.PlanPools] sizes Rancher's pools from it.
 package scheduling

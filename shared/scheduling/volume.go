@@ -16,7 +16,9 @@ type claimFact struct {
 }
 
 // ClaimFact keeps the volume, or the node, that a claim is tied to.
-func ClaimFact(claim *corev1.PersistentVolumeClaim) Fact {
+func ClaimFact(claim *corev1.PersistentVolumeClaim) Fact { return newClaimFact(claim) }
+
+func newClaimFact(claim *corev1.PersistentVolumeClaim) *claimFact {
 	return &claimFact{
 		namespace:    claim.Namespace,
 		name:         claim.Name,
@@ -51,7 +53,9 @@ var topologyLabels = [][2]string{
 }
 
 // VolumeFact keeps the nodes that a volume can be used from.
-func VolumeFact(volume *corev1.PersistentVolume) Fact {
+func VolumeFact(volume *corev1.PersistentVolume) Fact { return newVolumeFact(volume) }
+
+func newVolumeFact(volume *corev1.PersistentVolume) *volumeFact {
 	fact := &volumeFact{name: volume.Name, class: volumehelpers.GetPersistentVolumeClass(volume), available: volume.Spec.ClaimRef == nil}
 	if ref := volume.Spec.ClaimRef; ref != nil && volume.Status.Phase != corev1.VolumeReleased {
 		fact.claimNamespace, fact.claimName = ref.Namespace, ref.Name

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
@@ -22,6 +23,8 @@ func values(listed []string) []string {
 		"--set", "jobs.lbip.enabled=true,jobs.typha.enabled=true,webhook.shutdownDelaySeconds=1",
 		"--set", "jobs.lbip.schedule=" + testcluster.Never + ",jobs.typha.schedule=" + testcluster.Never,
 		"--set", "jobs.egress.enabled=true,jobs.egress.mode=balance,jobs.egress.schedule=" + testcluster.Never,
+		"--set", "jobs.nodepools.enabled=true,jobs.nodepools.unneededTime=0s,jobs.nodepools.delayAfterAdd=0s,jobs.nodepools.schedule=" + testcluster.Never,
+		"--set", "jobs.nodepools.clusterName=" + rancher.ClusterName,
 		"--set", "jobs.lbip.addresses={" + strings.Join(listed, ",") + "}",
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
@@ -38,10 +39,13 @@ func run(keep bool) error {
 	defer cluster.Stop()
 
 	say("installing the chart")
+	if err := cluster.CreateNamespace(ctx, rancher.Namespace, nil); err != nil {
+		return err
+	}
 	if err := cluster.Deploy(ctx, values(addresses[:2])...); err != nil {
 		return err
 	}
-	for _, part := range []func(context.Context, *testcluster.Cluster) error{showJoins, showPlacement, showLoadBalancer, showEgress, showTypha} {
+	for _, part := range []func(context.Context, *testcluster.Cluster) error{showJoins, showPlacement, showLoadBalancer, showEgress, showTypha, showNodePools} {
 		if err := part(ctx, cluster); err != nil {
 			return err
 		}

@@ -54,7 +54,7 @@ func (e env) holdNodePatches() (await, release func()) {
 
 func TestJobsAreOffAndHaveNoRightsUntilEnabled(t *testing.T) {
 	out := shared(t).kubectl("get", "cronjobs,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings", "--all-namespaces", "-o", "name")
-	for _, job := range []string{"evenkeel-lbip", "evenkeel-egress", "evenkeel-typha", "evenkeel-cron"} {
+	for _, job := range []string{"evenkeel-lbip", "evenkeel-egress", "evenkeel-typha", "evenkeel-nodepools", "evenkeel-cron"} {
 		expect(t, "objects for "+job, strings.Contains(out, job), false)
 	}
 }

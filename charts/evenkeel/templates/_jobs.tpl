@@ -44,3 +44,18 @@ A job is a key under jobs in the values, and a file _job-NAME.tpl that defines e
 {{- include "evenkeel.grant" (merge (dict "name" (print .name "-events") "namespace" "default" "rules" (include "evenkeel.job.eventRules" .)) .) -}}
 {{- end -}}
 {{- end -}}
+
+{{/* Mounts each job's Secret at /etc/evenkeel/NAME. Takes jobs by name, and follows the pod's only container. */}}
+{{- define "evenkeel.job.secrets" -}}
+{{- $mounts := list -}}
+{{- $volumes := list -}}
+{{- range $name, $job := . -}}
+{{- with dig "secret" "name" "" $job -}}
+{{- $mounts = append $mounts (dict "name" $name "mountPath" (print "/etc/evenkeel/" $name) "readOnly" true) -}}
+{{- $volumes = append $volumes (dict "name" $name "secret" (dict "secretName" .)) -}}
+{{- end -}}
+{{- end -}}
+{{- if $mounts -}}
+{{ printf "    volumeMounts: %s\nvolumes: %s" (toJson $mounts) (toJson $volumes) }}
+{{- end -}}
+{{- end -}}

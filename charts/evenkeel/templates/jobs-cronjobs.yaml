@@ -38,5 +38,6 @@ spec:
               {{- include "evenkeel.container" (list $ $job) | nindent 14 }}
                 {{- include "evenkeel.env" (dict "EVENKEEL_FAIL_ON_DEGRADED" $job.failOnDegraded "EVENKEEL_RUN_TIMEOUT" (include "evenkeel.job.timeout" $job)) | trim | nindent 16 }}
                 {{- include "evenkeel.job.env" (list $name $job) | trim | nindent 16 }}
+          {{- include "evenkeel.job.secrets" (dict $name $job) | nindent 10 }}
 {{- end }}
 {{- end }}

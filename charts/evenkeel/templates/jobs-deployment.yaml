@@ -31,4 +31,5 @@ spec:
             {{- include "evenkeel.env" (dict $variable (printf "CRON_TZ=%s %s" $job.timeZone $job.schedule)) | trim | nindent 12 }}
             {{- include "evenkeel.job.env" (list $name $job) | trim | nindent 12 }}
             {{- end }}
+      {{- include "evenkeel.job.secrets" $jobs | nindent 6 }}
 {{- end }}

@@ -79,7 +79,7 @@ func (a *Agents) Read(ctx context.Context) (scheduling.EgressCluster, error) {
 		} `json:"status"`
 	}
 	c := scheduling.EgressCluster{DefaultCapacity: a.DefaultCapacity}
-	live := cluster.NewLive(a.cluster.Client.Discovery().RESTClient())
+	live := a.cluster.Live()
 	err := cluster.Each(ctx, live, cluster.Query{Resource: a.resource("egresses")}, func(o *object) {
 		c.Egresses = append(c.Egresses, scheduling.Egress{
 			Object: corev1.ObjectReference{Name: o.Metadata.Name}, Created: o.Metadata.CreationTimestamp.Time,

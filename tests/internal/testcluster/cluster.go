@@ -41,6 +41,7 @@ type Cluster struct {
 	// lag delays everything that the API server sends to real pods.
 	lag         atomic.Int64
 	interceptor atomic.Pointer[Interceptor]
+	controllers []*process.Process
 	// undo runs in reverse at Stop.
 	undo []func()
 }
@@ -125,6 +126,13 @@ func (c *Cluster) Stop() {
 		undo()
 	}
 	c.undo = nil
+}
+
+// StopControllers leaves only the API server and etcd running.
+func (c *Cluster) StopControllers() {
+	for _, p := range c.controllers {
+		p.Stop(0)
+	}
 }
 
 // SetLag makes Evenkeel's pods hear from the API server that much later, watches included.

@@ -62,6 +62,9 @@ func (c *Cluster) startControlPlane(ctx context.Context) (access, error) {
 			return
 		}
 		c.atStop(func() { p.Stop(0) })
+		if name == programs.Scheduler || name == programs.ControllerManager {
+			c.controllers = append(c.controllers, p)
+		}
 		go func() { died(fmt.Errorf("%s exited with %d:\n%s", name, p.ExitCode(), process.Tail(log, 20))) }()
 	}
 

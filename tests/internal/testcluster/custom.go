@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
 )
 
 // InstallCRDs returns once they are served.
@@ -38,3 +40,6 @@ func (c *Cluster) Create(ctx context.Context, resource schema.GroupVersionResour
 	_, err := c.Dynamic.Resource(resource).Namespace(object.GetNamespace()).Create(ctx, &object, metav1.CreateOptions{})
 	return err
 }
+
+// Live reads as the administrator.
+func (c *Cluster) Live() cluster.Live { return cluster.NewLive(c.Client.Discovery().RESTClient()) }

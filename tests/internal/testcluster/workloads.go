@@ -103,3 +103,20 @@ func (c *Cluster) ReadSplit(ctx context.Context, namespace, podSelector, nodeSel
 	}
 	return split, nil
 }
+
+// AwaitUnschedulable waits until the scheduler has given up on exactly n pods of a namespace.
+func (c *Cluster) AwaitUnschedulable(ctx context.Context, namespace string, n int) error {
+	return Eventually(ctx, fmt.Sprintf("%d unschedulable pods", n), func() error {
+		pods, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
+		if err != nil {
+			return err
+		}
+		tried := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+			return !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })
+		})
+		if len(tried) != n {
+			return fmt.Errorf("there are %d", len(tried))
+		}
+		return nil
+	})
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/jobs/nodepools"
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+func nodePoolsJob(request scheduling.PoolRequest) func([]string) (jobs.Job, error) {
+	return func(environ []string) (jobs.Job, error) {
+		settings, settingsErr := config.Load[config.NodePools](environ)
+		job, err := nodepools.New(settings, request)
+		return job, errors.Join(settingsErr, err)
+	}
+}
+
+func nodePoolCommand(in *invocation) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "nodepool",
+		Short: "List and size Rancher's machine pools by hand, through the nodepools job's checks",
+		Long: `List and size Rancher's machine pools by hand. The settings are the nodepools job's.
+A removal waits until its nodes are drained and the quantity is lowered. If you interrupt it, run it
+again or let the job finish it; evenkeel run nodepools --restore undoes it.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	add := func(use, short, example string, request func(args []string) (scheduling.PoolRequest, error)) {
+		var flags jobFlags
+		command.AddCommand(flags.addTo(&cobra.Command{
+			Use: use, Short: short, Example: "  evenkeel nodepool " + example,
+			Args: cobra.ExactArgs(strings.Count(use, " ")),
+			RunE: func(cmd *cobra.Command, args []string) error {
+				if slices.Contains(args, "") {
+					return fmt.Errorf("an argument is empty; use: %s", cmd.UseLine())
+				}
+				asked, err := request(args)
+				if err != nil {
+					return err
+				}
+				return in.runRequest(cmd, &flags, asked)
+			},
+		}))
+	}
+	add("list", "Show the pools and their Machines", "list -o json", func([]string) (scheduling.PoolRequest, error) {
+		return scheduling.PoolRequest{List: true}, nil
+	})
+	add("resize POOL SIZE", "Grow a pool, or drain and remove its least used nodes", "resize workers 5 --dry-run", func(args []string) (scheduling.PoolRequest, error) {
+		size, err := config.ParsePoolSize(args[1])
+		if err != nil {
+			err = fmt.Errorf("SIZE %q: %w", args[1], err)
+		}
+		return scheduling.PoolRequest{Pool: args[0], Size: size}, err
+	})
+	add("remove-node NODE", "Drain one node, and remove its machine", "remove-node workers-7f9c4-x2x8k", func(args []string) (scheduling.PoolRequest, error) {
+		// As kubectl -o name prints it.
+		return scheduling.PoolRequest{Node: cmp.Or(strings.TrimPrefix(args[0], "node/"), args[0])}, nil
+	})
+	return command
+}
+
+func (in *invocation) runRequest(cmd *cobra.Command, flags *jobFlags, request scheduling.PoolRequest) error {
+	l, err := in.launch(cmd, jobKind{"nodepools", "EVENKEEL_NODEPOOLS_", nodePoolsJob(request)})
+	if err != nil {
+		return err
+	}
+	request.Begun = true
+	then, err := nodePoolsJob(request)(in.environ)
+	if err != nil {
+		return err
+	}
+	// What was asked for is its own limit.
+	l.job.MaxChanges, then.MaxChanges = math.MaxInt, math.MaxInt
+	return flags.finish(cmd, l.runner.Finish(cmd.Context(), l.job, then, flags.dryRun || l.dryRun || request.List), l.settings)
+}

@@ -1,0 +1,114 @@
+// Package nodepools sizes Rancher's machine pools by demand and by the clock. It reads what the
+// scheduler reads, and Rancher's Cluster and Machines. It writes a pool's quantity, marks on Machines,
+// cordons and evictions.
+package nodepools
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+var nodes = corev1.SchemeGroupVersion.WithResource("nodes")
+
+// A job is what every run shares.
+type job struct {
+	settings config.NodePools
+	access   config.Rancher
+	// remote is nil if Rancher's objects are in this cluster.
+	remote  *cluster.Live
+	request scheduling.PoolRequest
+}
+
+// New returns the job, which does what is requested in place of its own work. Its change limit counts pools grown and removals begun.
+func New(settings config.NodePools, request scheduling.PoolRequest) (jobs.Job, error) {
+	access, err := settings.Rancher()
+	j := job{settings: settings, access: access, request: request}
+	if err == nil && access.URL != "" {
+		j.remote = new(cluster.Live)
+		*j.remote, err = cluster.ConnectRancher(access.URL, access.Token, access.CA)
+	}
+	restoring := j
+	restoring.request = scheduling.PoolRequest{Restore: true}
+	return jobs.Job{Name: "nodepools", MaxChanges: 10, Read: j.read, Restore: restoring.read}, err
+}
+
+func (j job) read(ctx context.Context, reader cluster.Reader) (jobs.Snapshot, error) {
+	s, rancher := &snapshot{job: j, fleet: scheduling.NewFleet()}, reader
+	if j.remote != nil {
+		rancher = j.remote
+	}
+	// First only to fail before the long reads. What decides about a machine is read last, and so is freshest.
+	if _, err := j.readCluster(ctx, rancher); err != nil {
+		return nil, err
+	}
+	err := each(ctx, reader, nodes, s.fleet.AddNode)
+	if err == nil && !j.request.Restore && !j.request.List {
+		err = readWorkloads(ctx, reader, s.fleet)
+	}
+	if err == nil {
+		s.rivalSeen, err = readRival(ctx, reader)
+	}
+	if err == nil {
+		s.rancher, err = j.readCluster(ctx, rancher)
+	}
+	if err == nil {
+		s.rancher.Machines, s.machines, err = j.readMachines(ctx, rancher)
+	}
+	return s, err
+}
+
+func each[T any](ctx context.Context, reader cluster.Reader, resource schema.GroupVersionResource, visit func(*T)) error {
+	return cluster.Each(ctx, reader, cluster.Query{Resource: resource}, visit)
+}
+
+func readWorkloads(ctx context.Context, reader cluster.Reader, fleet *scheduling.Fleet) error {
+	core := corev1.SchemeGroupVersion.WithResource
+	for _, read := range []func() error{
+		func() error {
+			return each(ctx, reader, appsv1.SchemeGroupVersion.WithResource("daemonsets"), fleet.AddDaemonSet)
+		},
+		func() error {
+			return each(ctx, reader, storagev1.SchemeGroupVersion.WithResource("storageclasses"), fleet.AddStorageClass)
+		},
+		func() error { return each(ctx, reader, core("pods"), fleet.AddPod) },
+		// After the pods, so that every claim and volume that they name is there.
+		func() error { return each(ctx, reader, core("persistentvolumeclaims"), fleet.AddClaim) },
+		func() error { return each(ctx, reader, core("persistentvolumes"), fleet.AddVolume) },
+		func() error {
+			return each(ctx, reader, policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), fleet.AddBudget)
+		},
+	} {
+		if err := read(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readRival returns when cluster-autoscaler last wrote its status: nil if there is none, and the zero time if it does not say.
+func readRival(ctx context.Context, reader cluster.Reader) (seen *time.Time, err error) {
+	query := cluster.Query{Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Namespace: metav1.NamespaceSystem, Name: api.AutoscalerStatusName}
+	err = cluster.Each(ctx, reader, query, func(status *metav1.PartialObjectMetadata) {
+		updated, _ := time.Parse("2006-01-02 15:04:05.999999999 -0700 MST", status.Annotations[api.AutoscalerUpdatedAnnotation])
+		seen = &updated
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("looking for cluster-autoscaler: %w", err)
+	}
+	return seen, nil
+}

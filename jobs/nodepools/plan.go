@@ -1,0 +1,136 @@
+package nodepools
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+// rivalGoneAfter is far beyond the ten seconds at which cluster-autoscaler writes its status, and beyond a crash loop's pause.
+const rivalGoneAfter = time.Hour
+
+type snapshot struct {
+	job
+	fleet     *scheduling.Fleet
+	rancher   scheduling.Rancher
+	machines  schema.GroupVersionResource
+	rivalSeen *time.Time
+}
+
+func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
+	var memory scheduling.PoolMemory
+	if json.Unmarshal(round.Memory, &memory) != nil {
+		memory = scheduling.PoolMemory{} // the timers start again, which is the safe way to be wrong
+	}
+	settings := scheduling.PoolSettings{
+		ScaleDown: s.settings.ScaleDown, UnderusedPercent: int(s.settings.Underused),
+		UnneededTime: s.settings.UnneededTime, DelayAfterAdd: s.settings.DelayAfterAdd, JoinTimeout: s.settings.JoinTimeout, DrainTimeout: s.settings.DrainTimeout,
+		Now: round.Now, Allowance: round.Allowance, Request: s.request,
+	}
+	for _, r := range round.Refusals {
+		settings.Refused = append(settings.Refused, scheduling.PoolRefusal{Object: r.Object, Action: r.Action, Unsure: cluster.Unsure(r.Err)})
+	}
+	rancher := s.rancher
+	if seen := s.rivalSeen; seen != nil && (seen.IsZero() || round.Now.Sub(*seen) < rivalGoneAfter) {
+		rancher.Rival = "cluster-autoscaler, going by the ConfigMap kube-system/" + api.AutoscalerStatusName + ","
+	}
+	decided := s.fleet.PlanPools(&rancher, settings, memory)
+
+	plan := jobs.Plan{
+		Result: report.Done, Summary: summarize(decided.Report), Deferred: decided.Deferred, Findings: jobs.Findings(decided.Notices),
+		Details: jobs.Encode(decided.Report), Brief: jobs.Encode(brief(decided.Report)), Memory: jobs.Encode(decided.Memory),
+		Tables: s.tables(decided.Report), Unfinished: decided.Unfinished,
+	}
+	switch {
+	case decided.Refusal != "":
+		plan.Result, plan.Summary = report.Failed, decided.Refusal
+	case decided.Skipped != "":
+		plan.Result, plan.Summary = report.Skipped, "every pool is left alone, since "+decided.Skipped
+	case decided.Unmet > 0 && s.request == (scheduling.PoolRequest{}):
+		plan.Result = report.Degraded
+	}
+	for _, w := range decided.Writes {
+		plan.Steps = append(plan.Steps, s.step(w))
+	}
+	return plan
+}
+
+func (s *snapshot) step(w scheduling.PoolWrite) jobs.Step {
+	step := jobs.Step{Object: w.Object, Action: w.Action, From: w.From, To: w.To, Reason: w.Reason, Chain: w.Chain, Continues: w.Continues}
+	if !w.Counted {
+		step.Cost = new(0)
+	}
+	step.Patch = cluster.Patch{Resource: nodes, Namespace: w.Object.Namespace, Name: w.Object.Name, Body: w.Patch}
+	switch w.Object.Kind {
+	case "Pod":
+		step.Patch = cluster.Eviction(w.Object)
+	case "Machine":
+		step.Patch.Resource, step.Via = s.machines, s.remote
+	case "MachinePool":
+		step.Patch.Resource, step.Patch.Name, step.Via = clusters, s.rancher.Cluster.Name, s.remote
+	}
+	return step
+}
+
+func summarize(r scheduling.PoolReport) string {
+	var parts []string
+	for _, pool := range r.Pools {
+		if pool.LeftAlone == "" {
+			parts = append(parts, fmt.Sprintf("%s has %d", pool.Name, pool.Target))
+		}
+	}
+	text := "Machines when all is applied: " + strings.Join(parts, ", ")
+	if len(parts) == 0 {
+		text = "No pool is being sized"
+	}
+	if p := r.Pending; p.Pods > 0 {
+		text += fmt.Sprintf("; of %d unschedulable pods, %d fit on nodes, %d on machines to come, and %d on none", p.Pods, p.OnExisting, p.OnComing, p.Unplaced)
+	}
+	return text
+}
+
+func brief(r scheduling.PoolReport) scheduling.PoolReport {
+	r.Idle, r.Pools = nil, slices.Clone(r.Pools[:min(len(r.Pools), 100)])
+	for i := range r.Pools {
+		r.Pools[i].Machines = nil
+	}
+	return r
+}
+
+func (s *snapshot) tables(r scheduling.PoolReport) []report.Grid {
+	pools := report.Grid{{"POOL", "QUANTITY", "MIN", "MAX", "RUNNING", "CREATING", "DELETING", "FAILED", "NOTE"}}
+	machines := report.Grid{{"MACHINE", "POOL", "STATE", "NODE"}}
+	for _, pool := range r.Pools {
+		row := []string{pool.Name}
+		for _, figure := range []int{pool.Quantity, pool.Min, pool.Max, pool.Running, pool.Creating, pool.Deleting, pool.Failed} {
+			row = append(row, strconv.Itoa(figure))
+		}
+		if pool.LeftAlone != "" {
+			row[2], row[3] = "-", "-"
+		}
+		pools = append(pools, append(row, cmp.Or(pool.LeftAlone, pool.NoGrowth, pool.NoShrink, pool.Window, "-")))
+		for _, m := range pool.Machines {
+			machines = append(machines, []string{m.Name, pool.Name, string(m.State), cmp.Or(m.Node, "-")})
+		}
+	}
+	if s.request.List {
+		return []report.Grid{pools, machines}
+	}
+	idle := report.Grid{{"IDLE NODE", "POOL", "USED", "STATUS"}}
+	for _, node := range r.Idle {
+		idle = append(idle, []string{node.Node, node.Pool, strconv.Itoa(node.UsedPercent) + "%", node.Status})
+	}
+	return []report.Grid{pools, idle}
+}

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Keys in a Rancher pool's machineDeploymentAnnotations.
+const (
+	PoolMinAnnotation = "cluster.provisioning.cattle.io/autoscaler-min-size"
+	PoolMaxAnnotation = "cluster.provisioning.cattle.io/autoscaler-max-size"
+	// PoolResourceAnnotation is followed by cpu, memory or ephemeral-storage.
+	PoolResourceAnnotation = "cluster.provisioning.cattle.io/autoscaler-resource-"
+	// PoolWindowsAnnotation lists the times at which other sizes apply.
+	PoolWindowsAnnotation = "evenkeel.io/size-windows"
+)
+
+// Names of Cluster API's and Rancher's.
+const (
+	MachineClusterLabel = "cluster.x-k8s.io/cluster-name"
+	MachinePoolLabel    = "rke.cattle.io/rke-machine-pool-name"
+	MachineSetLabel     = "cluster.x-k8s.io/set-name"
+	// NodeMachineAnnotation names a node's Machine.
+	NodeMachineAnnotation = "cluster.x-k8s.io/machine"
+	// DeleteMachineAnnotation marks the Machine that goes when its pool next shrinks. Any value does.
+	DeleteMachineAnnotation = "cluster.x-k8s.io/delete-machine"
+	// OurMark is the value that we give it.
+	OurMark         = "evenkeel"
+	WorkerRoleLabel = "node-role.kubernetes.io/worker"
+)
+
+// Names of cluster-autoscaler's.
+const (
+	SafeToEvictAnnotation       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	SafeVolumesAnnotation       = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+	ScaleDownDisabledAnnotation = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	AutoscalerStatusName        = "cluster-autoscaler-status"
+	AutoscalerUpdatedAnnotation = "cluster-autoscaler.kubernetes.io/last-updated"
+)
+
+// Labels that the chart gives our own pods.
+const (
+	NameLabel      = "app.kubernetes.io/name"
+	ComponentLabel = "app.kubernetes.io/component"
+)
+
+// RemovalAnnotation holds a Removal, as JSON, on a node that we are draining.
+const RemovalAnnotation = "evenkeel.io/removal"
+
+// A Removal is written together with the cordon.
+type Removal struct {
+	Since time.Time `json:"since"`
+	// WasCordoned says that the cordon is someone else's, and stays if we give up.
+	WasCordoned bool `json:"wasCordoned,omitempty"`
+}
+
+// PoolRecordAnnotation is the key of a pool's PoolRecord, as JSON, on Rancher's Cluster object.
+func PoolRecordAnnotation(pool string) string {
+	const prefix = "nodepools.evenkeel.io/"
+	if len(validation.IsQualifiedName(prefix+pool)) > 0 {
+		return fmt.Sprintf("%s%.16x", prefix, sha256.Sum256([]byte(pool)))
+	}
+	return prefix + pool
+}
+
+// A PoolRecord is written in the same patch as the quantity, so the two never disagree.
+type PoolRecord struct {
+	Grown  time.Time `json:"grown,omitzero"`
+	Shrunk time.Time `json:"shrunk,omitzero"`
+	// Victims are the Machines for which the quantity was last lowered.
+	Victims []types.UID `json:"victims,omitempty"`
+	// Failures counts the times in a row that machines did not join. The pool does not grow before BackOffUntil.
+	Failures     int       `json:"failures,omitempty"`
+	BackOffUntil time.Time `json:"backOffUntil,omitzero"`
+}
