@@ -28,7 +28,7 @@ linters:
         api:
           files: ["**/shared/api/**"]
           list-mode: strict
-          allow: [$gostd, k8s.io/api/, k8s.io/apimachinery/]
+          allow: [$gostd, k8s.io/api/, k8s.io/apimachinery/, github.com/evenkeel-k8s/evenkeel/shared/api/]
         scheduling:
           files: ["**/shared/scheduling/**", "!$test"]
           list-mode: strict

@@ -59,7 +59,7 @@ func (r *run) round(ctx context.Context, lastTry bool) (o outcome, err error) {
 	if err != nil {
 		return outcome{retry: cluster.Passing(err) && !lastTry}, err
 	}
-	r.plan = snapshot.Plan(Round{Memory: r.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Made: len(r.made), Refusals: r.refusals})
+	r.plan = snapshot.Plan(Round{Memory: r.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Made: r.made, Refusals: r.refusals})
 
 	if slices.ContainsFunc(r.plan.Steps, func(s Step) bool { return s.Chain != "" }) {
 		r.memory = r.plan.Memory

@@ -20,7 +20,8 @@ const maxEvents = 20
 // client-go's recorder would not do: it sends in the background, and the process is about to end.
 func (r *run) announce(ctx context.Context, result report.Job) error {
 	var events []*corev1.Event
-	for _, step := range r.made[:min(len(r.made), maxEvents)] {
+	loud := slices.DeleteFunc(slices.Clone(r.made), func(step Step) bool { return step.Quiet })
+	for _, step := range loud[:min(len(loud), maxEvents)] {
 		message := fmt.Sprintf("%s -> %s: %s", cmp.Or(step.From, "none"), cmp.Or(step.To, "none"), step.Reason)
 		events = append(events, r.event(step.Object, corev1.EventTypeNormal, strings.ToUpper(step.Action[:1])+step.Action[1:], message))
 	}

@@ -27,6 +27,9 @@ type Job struct {
 	// Restore stands in for Read, to undo what the job holds in place. It is nil if that is nothing.
 	Restore func(context.Context, cluster.Reader) (Snapshot, error)
 
+	// Patience is how long a run waits for the Lease before it skips its turn.
+	Patience time.Duration
+
 	// urgent says that a run which another keeps from starting has failed, since no next run will do its work.
 	urgent bool
 }
@@ -55,8 +58,8 @@ type Round struct {
 	Now    time.Time
 	// Allowance is what is left of the change limit.
 	Allowance int
-	// Made counts the writes of earlier rounds.
-	Made int
+	// Made are the writes of earlier rounds.
+	Made []Step
 	// Refusals are the writes of this run that failed, and will not be tried again.
 	Refusals []Refusal
 }
@@ -100,6 +103,8 @@ type Step struct {
 	Via *cluster.Live
 	// Continues has the job read and plan again once this is made.
 	Continues bool
+	// Quiet spares a routine step its Event.
+	Quiet bool
 	// Cost is what it counts against the change limit, or nil for 1.
 	Cost *int
 }

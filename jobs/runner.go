@@ -123,9 +123,17 @@ func (r *run) preview(ctx context.Context) report.Job {
 	return r.report(err)
 }
 
+func (r *run) takeLease(ctx context.Context) (held context.Context, err error) {
+	for start := time.Now(); ; time.Sleep(250 * time.Millisecond) {
+		r.lease, held, err = acquire(ctx, r.client.CoordinationV1().Leases(r.namespace()), r.objectName())
+		if _, taken := errors.AsType[heldError](err); !taken || time.Since(start) >= r.job.Patience {
+			return held, err
+		}
+	}
+}
+
 func (r *run) underLease(ctx context.Context) report.Job {
-	var err error
-	r.lease, ctx, err = acquire(ctx, r.client.CoordinationV1().Leases(r.namespace()), r.objectName())
+	ctx, err := r.takeLease(ctx)
 	if held, ok := errors.AsType[heldError](err); ok && !r.job.urgent {
 		r.plan = Plan{Result: report.Skipped, Summary: held.Error(), Unfinished: true}
 		return r.report(nil)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/api/placementpolicy"
+	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
@@ -60,7 +61,10 @@ func newFeeds(c clients, settings config.Webhook, b *books) feeds {
 			c.dynamic.Resource(placementpolicy.Resource).Namespace(ns), scheduling.PlacementPolicyFact)
 		policies.optional = true
 
-		all = append(all, pods, policies,
+		splits := newFeed(b, scheduling.Splits, ns, c.dynamic.Resource(podsplit.Resource).Namespace(ns), scheduling.PodSplitFact)
+		splits.optional = true
+
+		all = append(all, pods, policies, splits,
 			newFeed(b, scheduling.ReplicaSets, ns, apps.ReplicaSets(ns), scheduling.ReplicaSetFact),
 			newFeed(b, scheduling.StatefulSets, ns, apps.StatefulSets(ns), scheduling.StatefulSetFact),
 			newFeed(b, scheduling.Claims, ns, core.PersistentVolumeClaims(ns), scheduling.ClaimFact),

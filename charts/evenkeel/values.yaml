@@ -22,6 +22,7 @@ logLevel: info
 crds:
   # Turn off if the PlacementPolicy CRD is already installed, as by Azure's plugin.
   placementPolicy: true
+  podSplit: true
 
 certManager:
   # Let cert-manager issue the certificate and inject caBundle, in place of the webhook itself.
@@ -93,6 +94,16 @@ jobs:
     affinity: {}
     podAnnotations: {}
     podLabels: {}
+
+  # Renumbers pods that missed their policy, and writes each PodSplit's status.
+  placement:
+    enabled: true
+    schedule: "* * * * *"
+    maxChanges: 500
+    # The right to evict and delete pods. It is used only for a policy that asks for rebalancing or fallback.
+    allowEvictions: false
+    # How long a group stays unavailable, or a move that missed is not tried again. It doubles with each failure.
+    retryAfter: 5m
 
   # Spreads nodes over the addresses of an NFS load balancer.
   lbip:

@@ -7,6 +7,7 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/jobs"
 	"github.com/evenkeel-k8s/evenkeel/jobs/egress"
 	"github.com/evenkeel-k8s/evenkeel/jobs/lbip"
+	"github.com/evenkeel-k8s/evenkeel/jobs/placement"
 	"github.com/evenkeel-k8s/evenkeel/jobs/typha"
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
@@ -25,6 +26,7 @@ var jobKinds = []jobKind{
 	{"egress", "EVENKEEL_EGRESS_", fromSettings(egress.New)},
 	{"typha", "EVENKEEL_TYPHA_", fromSettings(typha.New)},
 	{"nodepools", "EVENKEEL_NODEPOOLS_", nodePoolsJob(scheduling.PoolRequest{})},
+	{"placement", "EVENKEEL_PLACEMENT_", fromSettings(placement.New)},
 }
 
 func fromSettings[T any](build func(T) jobs.Job) func([]string) (jobs.Job, error) {

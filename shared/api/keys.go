@@ -20,6 +20,9 @@ const (
 // IgnoreLabel opts a namespace, pod or node out when it is "true".
 const IgnoreLabel = "evenkeel.io/ignore"
 
+// RebalanceAnnotation allows evictions under a PlacementPolicy when it is "true".
+const RebalanceAnnotation = "evenkeel.io/rebalance"
+
 // Names from Azure's placement policy plugin, which its users' tools may rely on.
 const (
 	// AzurePolicyAnnotation is the name of the PlacementPolicy that placed the pod.
@@ -36,6 +39,8 @@ const (
 	DeploymentRevisionAnnotation = "deployment.kubernetes.io/revision"
 	// RolloutRevisionAnnotation orders the ReplicaSets of an Argo Rollout.
 	RolloutRevisionAnnotation = "rollout.argoproj.io/revision"
+	// DoNotDisruptAnnotation is Karpenter's, on a pod that must not be evicted.
+	DoNotDisruptAnnotation = "karpenter.sh/do-not-disrupt"
 	// SelectedNodeAnnotation names the node for which a claim's volume is being provisioned.
 	SelectedNodeAnnotation = "volume.kubernetes.io/selected-node"
 )

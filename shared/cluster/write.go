@@ -25,14 +25,18 @@ var errChanged = errors.New("it changed after it was read")
 // ErrNotNow says that a disruption budget has no room for an eviction.
 var ErrNotNow = errors.New("its disruption budget has no room")
 
-// A Patch is one write: a JSON Patch whose test operations are what the decision rested on, or an eviction.
+// A Patch is one write: a JSON Patch whose test operations are what the decision rested on, or an eviction or deletion.
 type Patch struct {
 	Resource                     schema.GroupVersionResource
 	Namespace, Name, Subresource string
 	Body                         []byte
+
+	deletes bool
 }
 
 const eviction = "eviction"
+
+var pods = corev1.SchemeGroupVersion.WithResource("pods")
 
 // Eviction asks for that very pod to be evicted, and not a later one of its name.
 func Eviction(pod corev1.ObjectReference) Patch {
@@ -44,7 +48,13 @@ func Eviction(pod corev1.ObjectReference) Patch {
 	if err != nil {
 		panic(err) // it is a plain struct
 	}
-	return Patch{corev1.SchemeGroupVersion.WithResource("pods"), pod.Namespace, pod.Name, eviction, body}
+	return Patch{Resource: pods, Namespace: pod.Namespace, Name: pod.Name, Subresource: eviction, Body: body}
+}
+
+// Deletion deletes a pod only while it is at that very resource version.
+func Deletion(pod corev1.ObjectReference) Patch {
+	body := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"DeleteOptions","preconditions":{"uid":%q,"resourceVersion":%q}}`, pod.UID, pod.ResourceVersion)
+	return Patch{Resource: pods, Namespace: pod.Namespace, Name: pod.Name, Body: body, deletes: true}
 }
 
 // Apply makes the write.
@@ -53,6 +63,8 @@ func (l Live) Apply(ctx context.Context, p Patch) error {
 	if p.Subresource == eviction {
 		// Or the client would sit out the budget's Retry-After.
 		verb, request = "evict", l.client.Post().SetHeader("Content-Type", runtime.ContentTypeJSON).MaxRetries(0)
+	} else if p.deletes {
+		verb, request = "delete", l.client.Delete().SetHeader("Content-Type", runtime.ContentTypeJSON)
 	}
 	locate(request, p.Resource, p.Namespace).Name(p.Name).Param("fieldManager", FieldManager).Body(p.Body)
 	if p.Subresource != "" {

@@ -19,26 +19,31 @@ type Common struct {
 	LogLevel  slog.Level `env:"EVENKEEL_LOG_LEVEL" envDefault:"info"`
 }
 
+// Reach says which pods are placed. The webhook and the placement job share it.
+type Reach struct {
+	// WatchNamespaces is empty for all of them.
+	WatchNamespaces Names `env:"EVENKEEL_WATCH_NAMESPACES"`
+	Configuration   Name  `env:"EVENKEEL_WEBHOOK_CONFIGURATION" envDefault:"evenkeel"`
+}
+
 // Webhook holds the settings of `evenkeel webhook`.
 type Webhook struct {
 	Common
 	LoadBalancer
 	EgressLimits
+	Reach
 
 	Addr       Address `env:"EVENKEEL_WEBHOOK_ADDR" envDefault:":9443"`
 	HealthAddr Address `env:"EVENKEEL_HEALTH_ADDR" envDefault:":8080"`
 	// ShutdownDelay gives the cluster time to stop sending calls here.
 	ShutdownDelay time.Duration `env:"EVENKEEL_SHUTDOWN_DELAY" envDefault:"5s"`
 
-	// WatchNamespaces is empty for all of them.
-	WatchNamespaces       Names `env:"EVENKEEL_WATCH_NAMESPACES"`
-	ReplaceAzureScheduler bool  `env:"EVENKEEL_REPLACE_AZURE_SCHEDULER" envDefault:"true"`
+	ReplaceAzureScheduler bool `env:"EVENKEEL_REPLACE_AZURE_SCHEDULER" envDefault:"true"`
 
-	// CertDir is empty to manage our own certificates, with the three objects below.
-	CertDir       string `env:"EVENKEEL_CERT_DIR"`
-	CertSecret    Name   `env:"EVENKEEL_CERT_SECRET" envDefault:"evenkeel-webhook-tls"`
-	Service       Name   `env:"EVENKEEL_WEBHOOK_SERVICE" envDefault:"evenkeel-webhook"`
-	Configuration Name   `env:"EVENKEEL_WEBHOOK_CONFIGURATION" envDefault:"evenkeel"`
+	// CertDir is empty to manage our own certificates, with the two objects below.
+	CertDir    string `env:"EVENKEEL_CERT_DIR"`
+	CertSecret Name   `env:"EVENKEEL_CERT_SECRET" envDefault:"evenkeel-webhook-tls"`
+	Service    Name   `env:"EVENKEEL_WEBHOOK_SERVICE" envDefault:"evenkeel-webhook"`
 }
 
 // Load reads a settings struct from KEY=value pairs. Spaces around a value do not count, and an

@@ -29,7 +29,7 @@ func TestLoad(t *testing.T) {
 				Common:       Common{Namespace: "evenkeel-system"},
 				LoadBalancer: LoadBalancer{Annotation: "nfs.lb.csi.storage.gke.io/assigned-ip", Driver: "nfs.lb.csi.storage.gke.io"},
 				Addr:         ":9443", HealthAddr: ":8080", ShutdownDelay: 5 * time.Second, ReplaceAzureScheduler: true,
-				CertSecret: "evenkeel-webhook-tls", Service: "evenkeel-webhook", Configuration: "evenkeel",
+				CertSecret: "evenkeel-webhook-tls", Service: "evenkeel-webhook", Reach: Reach{Configuration: "evenkeel"},
 			}
 			c.change(&want)
 			got, err := Load[Webhook](c.environ)
@@ -72,7 +72,7 @@ func TestTheManualListsEverySettingWithItsDefault(t *testing.T) {
 		t.Fatal(err)
 	}
 	var fields []reflect.StructField
-	for _, settings := range []reflect.Type{reflect.TypeFor[Webhook](), reflect.TypeFor[Runner](), reflect.TypeFor[Job](), reflect.TypeFor[Typha](), reflect.TypeFor[Egress](), reflect.TypeFor[NodePools]()} {
+	for _, settings := range []reflect.Type{reflect.TypeFor[Webhook](), reflect.TypeFor[Runner](), reflect.TypeFor[Job](), reflect.TypeFor[Typha](), reflect.TypeFor[Egress](), reflect.TypeFor[Placement](), reflect.TypeFor[NodePools]()} {
 		fields = append(fields, reflect.VisibleFields(settings)...)
 	}
 	for _, field := range fields {

@@ -34,3 +34,11 @@ type Typha struct {
 	Rule           scheduling.TyphaRule `env:"EVENKEEL_TYPHA_RULE" envDefault:"tigera"`
 	ScaleDownDelay time.Duration        `env:"EVENKEEL_TYPHA_SCALE_DOWN_DELAY" envDefault:"10m"`
 }
+
+// Placement holds the settings of the placement job.
+type Placement struct {
+	Reach
+
+	AllowEvictions bool          `env:"EVENKEEL_PLACEMENT_ALLOW_EVICTIONS" envDefault:"false"`
+	RetryAfter     time.Duration `env:"EVENKEEL_PLACEMENT_RETRY_AFTER" envDefault:"5m"`
+}

@@ -3,6 +3,7 @@ package scheduling
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,6 +53,8 @@ type Answer struct {
 	// Patch is a JSON Patch, or nil for no change.
 	Patch    []byte
 	Warnings []string
+	// group is the index of the one that a placed pod is sent to.
+	group int
 }
 
 var errBehind = errors.New("the ledger is behind")
@@ -65,6 +68,7 @@ type admission struct {
 	earlier *reservation
 	// bare is the pod without what an earlier admission added to it.
 	bare     barePod
+	at       place
 	warnings []string
 }
 
@@ -98,7 +102,7 @@ func (l *Ledger) Admit(req Request) Answer {
 			placing, err := a.place(ns, p, common)
 			switch {
 			case err == nil:
-				return Answer{Placed, placing, append(answer.Warnings, a.warnings...)}
+				return Answer{Placed, placing, append(answer.Warnings, a.warnings...), a.at.group}
 			case errors.Is(err, errBehind):
 				return Answer{Outcome: Wait}
 			}
@@ -130,6 +134,7 @@ func (a *admission) place(ns *namespace, p *policy, start patch) ([]byte, error)
 	}
 
 	g := &p.groups[at.group]
+	a.at = at
 	s := stamp{
 		policy:   p.name(),
 		group:    g,
@@ -139,7 +144,7 @@ func (a *admission) place(ns *namespace, p *policy, start patch) ([]byte, error)
 		cost: a.owner.kind == replicaSetOwner || a.owner.kind == replicationControllerOwner || (kept && a.bare.hadCost),
 	}
 	if p.required {
-		if why := a.ledger.whyItMayHang(g, own, a.Pod.Spec.Tolerations, storage); why != "" {
+		if why := a.ledger.whyItMayHang(g, own, slices.Concat(a.bare.tolerations, g.tolerations), storage); why != "" {
 			s.required = false
 			a.warnings = append(a.warnings, fmt.Sprintf("%s only prefers group %q for this pod, since %s", p, g.name, why))
 		}
@@ -158,7 +163,7 @@ func (a *admission) place(ns *namespace, p *policy, start patch) ([]byte, error)
 	a.ledger.notices = append(a.ledger.notices, ns.newTies(p, labels.Set(a.Pod.Labels))...)
 	a.ledger.reserve(&reservation{
 		token: s.token, made: a.Now, namespace: ns, name: a.Pod.Name, owner: a.owner,
-		policy: p.name(), group: g.name, slot: at.slot,
+		policy: p.key(), group: g.name, slot: at.slot,
 	})
 	return encoded, nil
 }
@@ -173,7 +178,7 @@ func (a *admission) choose(ns *namespace, p *policy, allowed []bool) (at place, 
 		if !current && a.mayWait(patience) {
 			return place{}, false, errBehind
 		}
-		at, err = p.placeAt(slot, allowed)
+		at, err = p.placeAt(slot, a.available(ns, p, allowed, nil))
 		return at, false, err
 	}
 
@@ -188,12 +193,35 @@ func (a *admission) choose(ns *namespace, p *policy, allowed []bool) (at place, 
 		return place{}, false, errBehind
 	}
 	defer a.setAside(ns, doubtful)()
-	peers := p.peersOf(a.owner)
+	peers := p.peersOf(ns, a.owner)
 	if at, ok := a.arrivedWith(peers); ok && allowed[at.group] {
 		return at, true, nil
 	}
-	at, err = peers.earliestMissing(allowed)
+	available := a.available(ns, p, allowed, &peers)
+	if slices.Contains(allowed, true) && !slices.Contains(available, true) {
+		return place{}, false, errors.New("every group that is available is full")
+	}
+	at, err = peers.earliestMissing(available)
 	return at, false, err
+}
+
+// available takes out the groups that have been given up on for this workload, unless that is all of them.
+// The others then take more than the sequence gives them, but where there are peers to count, not more than their max.
+func (a *admission) available(ns *namespace, p *policy, allowed []bool, peers *peers) []bool {
+	if len(p.unavailable) == 0 {
+		return allowed
+	}
+	workload, available := ns.workloadLabel(a.owner), slices.Clone(allowed)
+	for i := range p.groups {
+		available[i] = allowed[i] && !p.unavailableTo(workload, i, a.Now)
+	}
+	if !slices.Contains(available, true) || slices.Equal(available, allowed) {
+		return allowed
+	}
+	for i := range p.groups {
+		available[i] = available[i] && (peers == nil || peers.in(i) < p.groups[i].max)
+	}
+	return available
 }
 
 // arrivedWith returns the place that the pod came with, if it may keep it: on a reinvocation, or
@@ -202,7 +230,7 @@ func (a *admission) arrivedWith(peers peers) (place, bool) {
 	p := peers.policy
 	if r := a.earlier; r != nil {
 		at := place{p.groupNamed(r.group), r.slot}
-		return at, r.policy == p.name() && at.group >= 0
+		return at, r.policy == p.key() && at.group >= 0
 	}
 	at := place{p.groupNamed(a.Pod.Annotations[api.GroupAnnotation]), int(slotOf(a.Pod))}
 	s, exists := p.sequence.seatAt(at.slot)
@@ -240,7 +268,7 @@ func (a *admission) checkSize() error {
 	if a.Size > maxPodSize {
 		return fmt.Errorf("the pod has %d bytes; the limit is %d", a.Size, maxPodSize)
 	}
-	if max(len(a.Pod.Name), len(a.owner.name), len(a.owner.uid)) > validation.DNS1123SubdomainMaxLength {
+	if max(len(a.Pod.Name), len(a.owner.name), len(a.owner.kindName), len(a.owner.uid)) > validation.DNS1123SubdomainMaxLength {
 		return fmt.Errorf("the name of the pod or its owner is over %d characters", validation.DNS1123SubdomainMaxLength)
 	}
 	if required := a.bare.wishes().required; required != nil && len(required.NodeSelectorTerms) > maxTerms {

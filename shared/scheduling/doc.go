@@ -4,6 +4,7 @@
 // A policy is a sequence that maps slots 0, 1, 2... to groups of nodes, so that every prefix is
 // the right split. A [Ledger] is told the [Fact]s of a cluster and counts which slots are held.
 // [Ledger.Admit] gives a new pod the earliest slot that is missing, and the patch that sends it there.
+// [Survey.Mend] brings running pods back in line, by asking that same function.
 //
 // [Ledger.AdmitNode] and [Balancer.Rebalance] give nodes their load-balancer address by one rule,
 // and [TyphaRule.Size] decides Typha's replicas. [EgressCluster.Plan] recomputes Antrea's schedule

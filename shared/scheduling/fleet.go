@@ -55,6 +55,8 @@ type fleetNode struct {
 	node        corev1.Node
 	allocatable amounts
 	ready       bool
+	// neverReady says that it has been unready since it registered.
+	neverReady bool
 }
 
 // AddNode keeps what matters of a node.
@@ -63,13 +65,17 @@ func (f *Fleet) AddNode(node *corev1.Node) {
 		Name: node.Name, UID: node.UID, Labels: node.Labels, Annotations: node.Annotations,
 		CreationTimestamp: node.CreationTimestamp, DeletionTimestamp: node.DeletionTimestamp,
 	}
-	f.nodes = append(f.nodes, &fleetNode{
+	kept := &fleetNode{
 		node:        corev1.Node{ObjectMeta: meta, Spec: corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable, ProviderID: node.Spec.ProviderID}},
 		allocatable: f.amountsOf(node.Status.Allocatable),
-		ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}),
-	})
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			kept.ready = c.Status == corev1.ConditionTrue
+			kept.neverReady = !kept.ready && c.LastTransitionTime.Sub(node.CreationTimestamp.Time).Abs() < time.Minute
+		}
+	}
+	f.nodes = append(f.nodes, kept)
 }
 
 // An identity is what selectors see of a pod.
@@ -82,8 +88,9 @@ type identity struct {
 type tenant struct {
 	*shape
 	*identity
-	name string
-	uid  types.UID
+	name    string
+	uid     types.UID
+	created int64
 	// node is where it is bound or nominated, or empty.
 	node   string
 	bound  bool
@@ -113,7 +120,10 @@ func (t *tenant) moves() bool { return !t.stays && !t.self && t.deadline.IsZero(
 const expendableBelow = -10
 
 // AddPod keeps what matters of a pod.
-func (f *Fleet) AddPod(pod *corev1.Pod) {
+func (f *Fleet) AddPod(pod *corev1.Pod) { f.addPod(pod) }
+
+// addPod returns nil for a pod that neither has nor asks for room.
+func (f *Fleet) addPod(pod *corev1.Pod) *tenant {
 	component := pod.Labels[api.ComponentLabel]
 	ours := pod.Labels[api.NameLabel] == "evenkeel" && (component == "nodepools" || component == "cron")
 	if created := pod.CreationTimestamp.Time; ours && !created.Before(f.selfCreated) {
@@ -121,13 +131,13 @@ func (f *Fleet) AddPod(pod *corev1.Pod) {
 	}
 	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	if finished || pod.Spec.NodeName == "" && (pod.DeletionTimestamp != nil || len(pod.Spec.SchedulingGates) > 0) {
-		return
+		return nil
 	}
 
 	owner := metav1.GetControllerOfNoCopy(pod)
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	t := &tenant{
-		identity: f.identityOf(pod), name: pod.Name, uid: pod.UID, node: pod.Spec.NodeName, bound: pod.Spec.NodeName != "",
+		identity: f.identityOf(pod), name: pod.Name, uid: pod.UID, created: pod.CreationTimestamp.Unix(), node: pod.Spec.NodeName, bound: pod.Spec.NodeName != "",
 		stays: mirror || owner != nil && owner.Kind == "DaemonSet", mirror: mirror, self: ours && component == "nodepools",
 		expendable: ptr.Deref(pod.Spec.Priority, 0) < expendableBelow, claims: claimNames(pod),
 	}
@@ -139,16 +149,23 @@ func (f *Fleet) AddPod(pod *corev1.Pod) {
 	if pod.DeletionTimestamp != nil {
 		t.deadline = pod.DeletionTimestamp.Time
 	}
-	for _, c := range pod.Status.Conditions {
-		t.ready = t.ready || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
-			t.unschedulable = slices.MaxFunc([]time.Time{c.LastTransitionTime.Time, pod.CreationTimestamp.Time, time.Unix(0, 0)}, time.Time.Compare)
-		}
-	}
+	t.ready, t.unschedulable = readiness(pod)
 	if t.bound && !t.running {
 		t.running, f.farReaching = true, append(f.farReaching, t.far...)
 	}
 	f.tenants = append(f.tenants, t)
+	return t
+}
+
+// readiness also returns since when the scheduler has found no node, or the zero time.
+func readiness(pod *corev1.Pod) (ready bool, unschedulable time.Time) {
+	for _, c := range pod.Status.Conditions {
+		ready = ready || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
+			unschedulable = slices.MaxFunc([]time.Time{c.LastTransitionTime.Time, pod.CreationTimestamp.Time, time.Unix(0, 0)}, time.Time.Compare)
+		}
+	}
+	return ready, unschedulable
 }
 
 func (f *Fleet) identityOf(pod *corev1.Pod) *identity {

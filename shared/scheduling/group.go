@@ -20,6 +20,9 @@ type group struct {
 	// required and preferred both describe the group. No node matches two preferred terms:
 	// the scheduler adds up their weights, and would rank the group's own nodes unevenly.
 	required, preferred []term
+	// weight and max are a PodSplit's, for when pods cannot go where the sequence says.
+	weight, max int
+	tolerations []corev1.Toleration
 	// annotations are what the policy's kind puts on a pod, besides ours.
 	annotations map[string]string
 	// witness is the node that last proved able to take a pod, and so spares most searches.
@@ -31,7 +34,11 @@ func (g *group) contains(nodeLabels labels.Set) bool {
 }
 
 func insideGroup(name string, s selector) group {
-	terms := []term{s.term}
+	var terms []term
+	// An empty term would match no node. For all nodes there is nothing to add.
+	if len(s.term) > 0 {
+		terms = []term{s.term}
+	}
 	return group{name: name, selector: s.matcher, required: terms, preferred: terms}
 }
 

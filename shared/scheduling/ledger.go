@@ -15,6 +15,7 @@ type Kind string
 // The kinds.
 const (
 	Policies     Kind = "policies"
+	Splits       Kind = "podsplits"
 	Pods         Kind = "pods"
 	ReplicaSets  Kind = "replicasets"
 	StatefulSets Kind = "statefulsets"

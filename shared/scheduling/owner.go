@@ -22,9 +22,9 @@ const (
 
 // An owner is a pod's controller.
 type owner struct {
-	kind ownerKind
-	name string
-	uid  types.UID
+	kind           ownerKind
+	kindName, name string
+	uid            types.UID
 	// watched is false for look-alikes from other API groups, such as OpenKruise's StatefulSet.
 	watched bool
 	// workload is the Deployment that a ReplicaSet's name points to, for when we have not seen it.
@@ -36,7 +36,7 @@ func ownerOf(pod *corev1.Pod) owner {
 	if ref == nil {
 		return owner{}
 	}
-	o := owner{kind: otherOwner, name: ref.Name, uid: ref.UID, watched: ref.APIVersion == appsv1.SchemeGroupVersion.String()}
+	o := owner{kind: otherOwner, kindName: ref.Kind, name: ref.Name, uid: ref.UID, watched: ref.APIVersion == appsv1.SchemeGroupVersion.String()}
 	switch {
 	case ref.Kind == "DaemonSet":
 		o.kind = daemonSetOwner

@@ -11,6 +11,7 @@ import (
 const (
 	uidPath          = "/metadata/uid"
 	annotationsPath  = "/metadata/annotations"
+	tolerationsPath  = "/spec/tolerations"
 	affinityPath     = "/spec/affinity"
 	nodeAffinityPath = affinityPath + "/nodeAffinity"
 	requiredPath     = nodeAffinityPath + "/requiredDuringSchedulingIgnoredDuringExecution"

@@ -6,11 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
@@ -26,31 +23,10 @@ const (
 // PlacementPolicyFact compiles a stored PlacementPolicy. Azure's CRD validates nothing, so the
 // object may hold anything. A malformed one places no pod, and raises a [Notice] in the ledger.
 func PlacementPolicyFact(object *unstructured.Unstructured) Fact {
-	p := &policy{
-		object: corev1.ObjectReference{
-			APIVersion: object.GetAPIVersion(),
-			Kind:       object.GetKind(),
-			Namespace:  object.GetNamespace(),
-			Name:       object.GetName(),
-			UID:        object.GetUID(),
-		},
-		generation: object.GetGeneration(),
-		// Until its selector is read, it may have been meant for any pod.
-		pods: labels.Everything(),
-	}
-
-	// Through JSON, since the unstructured converter wraps numbers that are too large.
-	var typed placementpolicy.PlacementPolicy
-	text, err := object.MarshalJSON()
-	if err == nil {
-		err = json.Unmarshal(text, &typed)
-	}
-	if err != nil {
-		p.problem = err.Error()
-		return p
-	}
-	p.problem = describe(p.compilePlacementPolicy(typed.Spec))
-	return p
+	return compilePolicy(Policies, object, func(p *policy, typed *placementpolicy.PlacementPolicy) field.ErrorList {
+		p.rebalance = says(typed.Annotations, api.RebalanceAnnotation, "true")
+		return p.compilePlacementPolicy(typed.Spec)
+	})
 }
 
 func (p *policy) compilePlacementPolicy(spec placementpolicy.Spec) field.ErrorList {

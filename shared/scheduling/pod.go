@@ -118,7 +118,7 @@ func (l *Ledger) countPod(p *podFact) {
 		sent, slot = policy.groupNamed(t.group), int(p.slot)
 	}
 	node := p.node.Value()
-	p.counted = policy.count(ns.crewOf(t.owner), l.groupOn(node, policy, sent), slot)
+	p.counted = policy.count(ns.crewOf(t.owner), t.owner, l.groupOn(node, policy, sent), slot)
 	if node != "" {
 		l.residents[node] = append(l.residents[node], p)
 	}

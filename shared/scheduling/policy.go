@@ -3,14 +3,22 @@ package scheduling
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
 )
 
 // A policy is what every policy kind compiles to. Nothing that uses one knows the kind.
 type policy struct {
+	kind       Kind
 	object     corev1.ObjectReference
 	generation int64
 	// problem says why the policy is skipped. Of the fields below, only pods is then set.
@@ -21,11 +29,48 @@ type policy struct {
 	required bool
 	groups   []group
 	sequence sequence
+	// perWorkload counts the pods of each controller on their own.
+	perWorkload bool
+	// fallbackAfter is nil for never. unavailable has until when a workload passes over a group.
+	fallbackAfter *time.Duration
+	unavailable   map[fallbackKey]time.Time
+	// rebalance and status are for the placement job. The ledger does not follow changes to them.
+	rebalance bool
+	status    podsplit.Status
 
-	// tallies count the policy's pods: one for each ReplicaSet, and one under nil for the rest.
-	tallies map[*crew]*tally
+	tallies map[tallyKey]*tally
 	// tiesTold keeps a tie from being reported for every pod.
 	tiesTold map[corev1.ObjectReference]bool
+}
+
+// compilePolicy reads a stored object of either kind, which may hold anything.
+func compilePolicy[T any](kind Kind, object *unstructured.Unstructured, compile func(*policy, *T) field.ErrorList) *policy {
+	p := &policy{
+		kind: kind,
+		object: corev1.ObjectReference{
+			APIVersion: object.GetAPIVersion(),
+			Kind:       object.GetKind(),
+			Namespace:  object.GetNamespace(),
+			Name:       object.GetName(),
+			UID:        object.GetUID(),
+		},
+		generation: object.GetGeneration(),
+		// Until its selector is read, it may have been meant for any pod.
+		pods: labels.Everything(),
+	}
+
+	// Through JSON, since the unstructured converter wraps numbers that are too large.
+	var typed T
+	text, err := object.MarshalJSON()
+	if err == nil {
+		err = json.Unmarshal(text, &typed)
+	}
+	if err != nil {
+		p.problem = err.Error()
+		return p
+	}
+	p.problem = describe(compile(p, &typed))
+	return p
 }
 
 func (p *policy) name() string { return p.object.Name }
@@ -39,11 +84,11 @@ func (p *policy) groupNamed(name string) int {
 	return slices.IndexFunc(p.groups, func(g group) bool { return g.name == name })
 }
 
-func (p *policy) key() key { return key{Policies, p.object.Namespace, p.object.Name} }
+func (p *policy) key() key { return key{p.kind, p.object.Namespace, p.object.Name} }
 
 func (p *policy) same(other Fact) bool {
 	o, ok := other.(*policy)
-	return ok && p.object.UID != "" && p.object.UID == o.object.UID && p.generation == o.generation
+	return ok && p.object.UID != "" && p.object.UID == o.object.UID && p.generation == o.generation && maps.EqualFunc(p.unavailable, o.unavailable, time.Time.Equal)
 }
 
 func (p *policy) enter(l *Ledger) {
@@ -69,7 +114,7 @@ func (p *policy) leave(l *Ledger) {
 // insertPolicy keeps policies in order of precedence.
 func insertPolicy(policies []*policy, p *policy) []*policy {
 	i, _ := slices.BinarySearchFunc(policies, p, func(a, b *policy) int {
-		return cmp.Or(cmp.Compare(b.priority, a.priority), trueFirst(a.required, b.required), cmp.Compare(a.name(), b.name()))
+		return cmp.Or(cmp.Compare(b.priority, a.priority), trueFirst(a.required, b.required), cmp.Compare(a.name(), b.name()), cmp.Compare(a.kind, b.kind))
 	})
 	return slices.Insert(policies, i, p)
 }
@@ -123,6 +168,8 @@ func (ns *namespace) newTies(winner *policy, podLabels labels.Labels) []Notice {
 		why := "its name comes first"
 		if winner.required != p.required {
 			why = "it is strict"
+		} else if winner.name() == p.name() {
+			why = "its kind comes first"
 		}
 		notices = append(notices, Notice{p.object, "PolicyTie",
 			fmt.Sprintf("%s matches the same pods with the same weight (%d), and places them because %s", winner, p.priority, why)})

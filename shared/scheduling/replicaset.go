@@ -116,6 +116,19 @@ func (ns *namespace) workloadOf(o owner) string {
 	return o.workload
 }
 
+// workloadLabel names what a pod belongs to, across its revisions.
+func (ns *namespace) workloadLabel(o owner) string {
+	if o.kind == noOwner {
+		return "Pod"
+	}
+	return cmp.Or(ns.workloadOf(o), workloadName(o.kindName, o.name))
+}
+
+func (ns *namespace) superseded(o owner) bool {
+	rs := ns.replicaSet(o)
+	return rs != nil && slices.ContainsFunc(ns.revisions[rs.workload], func(other *replicaSetFact) bool { return other.revision > rs.revision })
+}
+
 // countsFor reports whether the crew's pods are peers of a new pod of that owner. Other revisions
 // of the pod's own workload, and superseded revisions of any other, are on their way out.
 func (c *crew) countsFor(o owner) bool {
@@ -126,8 +139,5 @@ func (c *crew) countsFor(o owner) bool {
 	if workload := ns.workloadOf(c.owner); workload != "" && workload == ns.workloadOf(o) {
 		return false
 	}
-	rs := ns.replicaSet(c.owner)
-	return rs == nil || !slices.ContainsFunc(ns.revisions[rs.workload], func(other *replicaSetFact) bool {
-		return other.revision > rs.revision
-	})
+	return !ns.superseded(c.owner)
 }

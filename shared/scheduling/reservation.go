@@ -46,8 +46,9 @@ type reservation struct {
 	name  string
 	owner owner
 	// The policy and group go by name, so that the reservation outlives an edit of the policy.
-	policy, group string
-	slot          int
+	policy key
+	group  string
+	slot   int
 	// doubted is set once its ReplicaSet shows that creates are failing.
 	doubted bool
 
@@ -121,8 +122,8 @@ func (r *reservation) recount() {
 	if pod := r.namespace.pod(r.name); r.owner.kind == statefulSetOwner || (pod != nil && pod.counted.tally != nil) {
 		return
 	}
-	if p, ok := r.namespace.facts[Policies][r.policy].(*policy); ok && p.problem == "" {
-		r.counted = p.count(r.crew, p.groupNamed(r.group), r.slot)
+	if p, ok := r.namespace.facts[r.policy.kind][r.policy.name].(*policy); ok && p.problem == "" {
+		r.counted = p.count(r.crew, r.owner, p.groupNamed(r.group), r.slot)
 	}
 }
 
@@ -174,10 +175,11 @@ func (l *Ledger) makeRoom(ns *namespace, o owner, arrived, now time.Time) bool {
 // An owner that is itself being refused counts them all: it most likely shares their quota, and
 // both get their slots back as they fill.
 func (p *policy) doubtfulFor(ns *namespace, o owner) (doubtful []*mark, unsettled bool) {
-	if rs := ns.replicaSet(o); rs != nil && rs.failing {
+	if rs := ns.replicaSet(o); p.perWorkload || rs != nil && rs.failing {
 		return nil, false
 	}
-	for c := range p.tallies {
+	for key := range p.tallies {
+		c := key.crew
 		if c == nil || len(c.reserved) == 0 || c.owner.uid == o.uid || !c.countsFor(o) {
 			continue
 		}

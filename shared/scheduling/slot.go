@@ -5,9 +5,13 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"sort"
 )
 
-var errRuledOut = errors.New("the pod's own node selector or affinity rules out every group")
+var (
+	errRuledOut = errors.New("the pod's own node selector or affinity rules out every group")
+	errFull     = errors.New("every group is full")
+)
 
 // A place is the answer to where a pod belongs.
 type place struct{ group, slot int }
@@ -18,10 +22,16 @@ type peers struct {
 	tallies []*tally
 }
 
-func (p *policy) peersOf(o owner) peers {
+func (p *policy) peersOf(ns *namespace, o owner) peers {
 	all := peers{policy: p}
-	for c, t := range p.tallies {
-		if c.countsFor(o) {
+	if p.perWorkload {
+		if t := p.tallies[p.tallyKey(ns.crews[o.uid], o)]; t != nil {
+			all.tallies = []*tally{t}
+		}
+		return all
+	}
+	for key, t := range p.tallies {
+		if key.crew.countsFor(o) {
 			all.tallies = append(all.tallies, t)
 		}
 	}
@@ -33,7 +43,7 @@ func (p *policy) peersOf(o owner) peers {
 func (p peers) earliestMissing(allowed []bool) (place, error) {
 	best, earliest, ended := -1, 0, true
 	for group := range p.policy.groups {
-		next, comes := p.policy.sequence.slotOf(seat{group, p.sum(func(t *tally) int { return t.groups[group].pods })})
+		next, comes := p.policy.sequence.slotOf(seat{group, p.in(group)})
 		ended = ended && !comes
 		if !comes {
 			next = maxSlots
@@ -44,7 +54,7 @@ func (p peers) earliestMissing(allowed []bool) (place, error) {
 	}
 	switch {
 	case ended:
-		return place{}, errors.New("every group is full")
+		return place{}, errFull
 	case best < 0:
 		return place{}, errRuledOut
 	}
@@ -90,6 +100,8 @@ func (p peers) heldWord(group, i int) uint64 {
 	return held
 }
 
+func (p peers) in(group int) int { return p.sum(func(t *tally) int { return t.groups[group].pods }) }
+
 func (p peers) sum(of func(*tally) int) int {
 	total := 0
 	for _, t := range p.tallies {
@@ -98,17 +110,41 @@ func (p peers) sum(of func(*tally) int) int {
 	return total
 }
 
-// placeAt is the place of a pod whose slot is fixed: the slot's group, or else the first one allowed.
+// placeAt is the place of a pod whose slot is fixed: the slot's group, or else another that is allowed.
 func (p *policy) placeAt(slot int, allowed []bool) (place, error) {
 	s, ok := p.sequence.seatAt(slot)
-	if !ok {
+	switch {
+	case slot >= maxSlots:
 		return place{}, fmt.Errorf("slot %d is past the end of the sequence; the limit is %d slots", slot, maxSlots)
-	}
-	if allowed[s.group] {
+	case !ok:
+		return place{}, errFull
+	case allowed[s.group]:
 		return place{s.group, slot}, nil
+	}
+	if group := p.standIn(slot, allowed); group >= 0 {
+		return place{group, slot}, nil
 	}
 	if group := slices.Index(allowed, true); group >= 0 {
 		return place{group, slot}, nil
 	}
 	return place{}, errRuledOut
+}
+
+// standIn deals the slots of groups that are not allowed to the others, by weight. It returns -1 if none has any.
+func (p *policy) standIn(slot int, allowed []bool) int {
+	shares, displaced := make([]share, len(p.groups)), 0
+	for group, g := range p.groups {
+		if allowed[group] {
+			shares[group] = share{weight: g.weight, max: unlimited}
+		} else {
+			displaced += sort.Search(slot, func(rank int) bool {
+				at, comes := p.sequence.slotOf(seat{group, rank})
+				return !comes || at >= slot
+			})
+		}
+	}
+	if s, ok := newQuotaSequence(shares).seatAt(displaced); ok {
+		return s.group
+	}
+	return -1
 }

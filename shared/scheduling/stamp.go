@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 )
@@ -35,9 +36,10 @@ type stamp struct {
 
 // additions is the JSON in api.AddedAnnotation. Running pods hold it, so it can only gain fields.
 type additions struct {
-	Required  []term `json:"required,omitempty"`
-	Preferred []term `json:"preferred,omitempty"`
-	Cost      bool   `json:"cost,omitempty"`
+	Required    []term              `json:"required,omitempty"`
+	Preferred   []term              `json:"preferred,omitempty"`
+	Cost        bool                `json:"cost,omitempty"`
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 }
 
 // costOf makes a shrinking ReplicaSet remove the highest slots first, which leaves a prefix.
@@ -51,6 +53,11 @@ func (b barePod) place(s stamp, start patch, size int) ([]byte, error) {
 		added.Required = s.group.required
 	} else {
 		added.Preferred = s.group.preferred
+	}
+	for _, t := range s.group.tolerations {
+		if !slices.ContainsFunc(b.tolerations, func(own corev1.Toleration) bool { return sameToleration(own, t) }) {
+			added.Tolerations = append(added.Tolerations, t)
+		}
 	}
 
 	annotations := map[string]string{}
@@ -81,11 +88,20 @@ func (b barePod) place(s stamp, start patch, size int) ([]byte, error) {
 		p = append(p, b.removals...)
 		p.addAffinity(b.affinity, added)
 	}
+	if len(b.tolerationRemovals) != len(added.Tolerations) || !slices.EqualFunc(added.Tolerations, b.added.Tolerations, sameToleration) {
+		if p = append(p, b.tolerationRemovals...); len(added.Tolerations) > 0 {
+			appendAll(&p, tolerationsPath, len(b.tolerations), added.Tolerations)
+		}
+	}
 	encoded := p.encode()
 	if size += len(encoded); size > maxPodSize {
 		return nil, fmt.Errorf("the pod would have about %d bytes; the limit is %d", size, maxPodSize)
 	}
 	return encoded, nil
+}
+
+func sameToleration(a, b corev1.Toleration) bool {
+	return a.MatchToleration(&b) && ptr.Equal(a.TolerationSeconds, b.TolerationSeconds)
 }
 
 func (a additions) sameAffinity(b additions) bool {
@@ -120,6 +136,7 @@ func (p *patch) addAffinity(affinity *corev1.Affinity, added additions) {
 	}
 
 	switch {
+	case len(added.Required)+len(added.Preferred) == 0:
 	case affinity == nil:
 		p.add(affinityPath, corev1.Affinity{NodeAffinity: &fresh})
 	case affinity.NodeAffinity == nil:

@@ -7,17 +7,18 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 type statefulSetFact struct {
 	namespace, name string
 	uid             types.UID
-	start           int
+	start, replicas int
 }
 
-// StatefulSetFact keeps a StatefulSet's first ordinal.
+// StatefulSetFact keeps a StatefulSet's size and first ordinal.
 func StatefulSetFact(set *appsv1.StatefulSet) Fact {
-	fact := &statefulSetFact{namespace: set.Namespace, name: set.Name, uid: set.UID}
+	fact := &statefulSetFact{namespace: set.Namespace, name: set.Name, uid: set.UID, replicas: int(ptr.Deref(set.Spec.Replicas, 1))}
 	if set.Spec.Ordinals != nil {
 		fact.start = int(set.Spec.Ordinals.Start)
 	}

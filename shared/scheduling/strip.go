@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
 )
 
 // A barePod is a pod as it would be without what an earlier admission added to it or to the pod
@@ -16,8 +17,9 @@ type barePod struct {
 	pod         *corev1.Pod
 	annotations map[string]string
 	affinity    *corev1.Affinity
-	// removals turn the pod's affinity into the one above.
-	removals patch
+	tolerations []corev1.Toleration
+	// removals turn the pod's affinity into the one above, and tolerationRemovals its tolerations.
+	removals, tolerationRemovals patch
 
 	added additions
 	// intact means that the added affinity was all still there.
@@ -31,7 +33,7 @@ var stampedAnnotations = []string{
 }
 
 func strip(pod *corev1.Pod) barePod {
-	b := barePod{pod: pod, annotations: pod.Annotations, affinity: pod.Spec.Affinity}
+	b := barePod{pod: pod, annotations: pod.Annotations, affinity: pod.Spec.Affinity, tolerations: pod.Spec.Tolerations}
 	record, stamped := pod.Annotations[api.AddedAnnotation]
 	if !stamped {
 		return b
@@ -50,6 +52,12 @@ func strip(pod *corev1.Pod) barePod {
 		delete(b.annotations, corev1.PodDeletionCost)
 	}
 
+	for _, ours := range b.added.Tolerations {
+		if i := lastIndex(b.tolerations, func(t corev1.Toleration) bool { return sameToleration(t, ours) }); i >= 0 {
+			b.tolerations = slices.Concat(b.tolerations[:i], b.tolerations[i+1:])
+			b.tolerationRemovals.remove(index(tolerationsPath, i))
+		}
+	}
 	if b.affinity != nil && b.affinity.NodeAffinity != nil {
 		b.affinity = &corev1.Affinity{NodeAffinity: b.affinity.NodeAffinity.DeepCopy()}
 		b.intact = true
@@ -63,7 +71,7 @@ func strip(pod *corev1.Pod) barePod {
 func (a additions) plausible() bool {
 	const most = maxLabels + maxExpressions
 	terms := slices.Concat(a.Required, a.Preferred)
-	return len(terms) <= most && !slices.ContainsFunc(terms, func(t term) bool { return len(t) == 0 || len(t) > most })
+	return len(terms) <= most && len(a.Tolerations) <= podsplit.MaxTolerations && !slices.ContainsFunc(terms, func(t term) bool { return len(t) == 0 || len(t) > most })
 }
 
 func (b barePod) wishes() wishes {
@@ -78,7 +86,7 @@ func (b barePod) wishes() wishes {
 func (b barePod) unplace() patch {
 	var p patch
 	p.annotate(b.pod.Annotations, b.annotations)
-	return append(p, b.removals...)
+	return slices.Concat(p, b.removals, b.tolerationRemovals)
 }
 
 func (b *barePod) stripPreferred(affinity *corev1.NodeAffinity) {

@@ -1,9 +1,24 @@
 package scheduling
 
-// A tally counts the pods of one crew under one policy.
+import "k8s.io/apimachinery/pkg/types"
+
+// A tallyKey is a ReplicaSet's crew. Other pods are counted together, or by owner where the policy splits each workload on its own.
+type tallyKey struct {
+	crew  *crew
+	owner types.UID
+}
+
+func (p *policy) tallyKey(c *crew, o owner) tallyKey {
+	if c == nil && p.perWorkload {
+		return tallyKey{owner: o.uid}
+	}
+	return tallyKey{crew: c}
+}
+
+// A tally counts some of the pods under one policy.
 type tally struct {
 	policy *policy
-	crew   *crew
+	key    tallyKey
 	// pods includes those that are in no group yet.
 	pods   int
 	groups []groupTally
@@ -24,14 +39,15 @@ type mark struct {
 }
 
 // count enters a pod that is in the group (or -1) and holds the slot (or noSlot).
-func (p *policy) count(c *crew, group, slot int) mark {
+func (p *policy) count(c *crew, o owner, group, slot int) mark {
 	if p.tallies == nil {
-		p.tallies = map[*crew]*tally{}
+		p.tallies = map[tallyKey]*tally{}
 	}
-	if p.tallies[c] == nil {
-		p.tallies[c] = &tally{policy: p, crew: c, groups: make([]groupTally, len(p.groups))}
+	key := p.tallyKey(c, o)
+	if p.tallies[key] == nil {
+		p.tallies[key] = &tally{policy: p, key: key, groups: make([]groupTally, len(p.groups))}
 	}
-	m := mark{p.tallies[c], int32(group), int32(slot)} //nolint:gosec // Slots stay near maxSlots.
+	m := mark{p.tallies[key], int32(group), int32(slot)} //nolint:gosec // Slots stay near maxSlots.
 	m.add(1)
 	return m
 }
@@ -42,7 +58,7 @@ func (m *mark) erase() {
 	}
 	m.add(-1)
 	if m.tally.pods == 0 {
-		delete(m.tally.policy.tallies, m.tally.crew)
+		delete(m.tally.policy.tallies, m.tally.key)
 	}
 	*m = mark{}
 }

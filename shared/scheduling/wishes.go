@@ -44,7 +44,7 @@ func (l *Ledger) allowedGroups(p *policy, own wishes) []bool {
 			if allowed[i] || (named && !slices.ContainsFunc(nodes, func(n *nodeFact) bool { return g.contains(n.labels) })) {
 				continue
 			}
-			allowed[i] = len(demands) == 0 || slices.ContainsFunc(g.required, func(t term) bool {
+			allowed[i] = len(demands) == 0 || len(g.required) == 0 || slices.ContainsFunc(g.required, func(t term) bool {
 				return satisfiable(slices.Concat(demands, t))
 			})
 		}

@@ -25,6 +25,7 @@ func values(listed []string) []string {
 		"--set", "jobs.egress.enabled=true,jobs.egress.mode=balance,jobs.egress.schedule=" + testcluster.Never,
 		"--set", "jobs.nodepools.enabled=true,jobs.nodepools.unneededTime=0s,jobs.nodepools.delayAfterAdd=0s,jobs.nodepools.schedule=" + testcluster.Never,
 		"--set", "jobs.nodepools.clusterName=" + rancher.ClusterName,
+		"--set", "jobs.placement.allowEvictions=true",
 		"--set", "jobs.lbip.addresses={" + strings.Join(listed, ",") + "}",
 	}
 }

@@ -45,7 +45,7 @@ func run(keep bool) error {
 	if err := cluster.Deploy(ctx, values(addresses[:2])...); err != nil {
 		return err
 	}
-	for _, part := range []func(context.Context, *testcluster.Cluster) error{showJoins, showPlacement, showLoadBalancer, showEgress, showTypha, showNodePools} {
+	for _, part := range []func(context.Context, *testcluster.Cluster) error{showJoins, showPlacement, showOutage, showLoadBalancer, showEgress, showTypha, showNodePools} {
 		if err := part(ctx, cluster); err != nil {
 			return err
 		}

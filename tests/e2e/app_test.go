@@ -35,6 +35,8 @@ type app struct {
 	name string
 	// eventsExpected allows Events, which are for broken and tied policies only.
 	eventsExpected bool
+	// mended allows all writes, for tests of the placement job.
+	mended bool
 }
 
 func (e env) app() *app {
@@ -44,7 +46,7 @@ func (e env) app() *app {
 	e.must(e.CreateNamespace(e.ctx(), a.name, nil))
 	e.t.Cleanup(func() {
 		for _, call := range e.calls() {
-			if call.Writes() && call.Object.Namespace == a.name && (!a.eventsExpected || call.Object.Resource != "events") {
+			if call.Writes() && !a.mended && call.Object.Namespace == a.name && (!a.eventsExpected || call.Object.Resource != "events") {
 				e.t.Errorf("Evenkeel wrote: %s", call)
 			}
 		}

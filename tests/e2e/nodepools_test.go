@@ -119,12 +119,7 @@ func (e poolEnv) oneIdleNode(small int) {
 		e.deploy(c.name, "a", c.replicas, c.cpu)
 		e.kubectl("uncordon", c.other)
 	}
-	e.eventually("the cordons' taints to go", func() error {
-		if out := e.kubectl("get", "nodes", "-o", "jsonpath={..taints}"); strings.Contains(out, "unschedulable") {
-			return fmt.Errorf("%s", out)
-		}
-		return nil
-	})
+	e.awaitUntainted(rancher.PoolLabel)
 }
 
 func (e poolEnv) settle(deployments ...string) {
@@ -407,6 +402,6 @@ func TestRestoreUndoesACordonAndAMark(t *testing.T) {
 	expect(t, "state", e.state("a"), "quantity 2, marked [a-01], cordoned [node-a-01]")
 	e.patchLease("nodepools", `{"holderIdentity": null}`)
 	result, code := e.byHand([]string{"EVENKEEL_RANCHER_CLUSTER_NAME=prod"}, "run", "nodepools", "--restore")
-	expect(t, "the restore", fmt.Sprint(actions(result), " ", code), "unmark a-01, uncordon node-a-01 0")
+	expect(t, "the restore", fmt.Sprint(actions(result), " ", code), "fence a, unmark a-01, uncordon node-a-01, forget a 0")
 	expect(t, "state", e.state("a"), "quantity 2, marked [], cordoned []")
 }

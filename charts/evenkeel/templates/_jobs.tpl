@@ -3,7 +3,7 @@ A job is a key under jobs in the values, and a file _job-NAME.tpl that defines e
 .env and .grants. The other templates need no change for a new one.
 */}}
 
-{{/* The enabled jobs by name, as JSON, each with the defaults filled in. */}}
+{{/* The enabled jobs by name, as JSON, each with the defaults filled in and what it needs of the release. */}}
 {{- define "evenkeel.enabledJobs" -}}
 {{- $jobs := dict -}}
 {{- range $name, $own := omit .Values.jobs "defaults" -}}
@@ -13,6 +13,7 @@ A job is a key under jobs in the values, and a file _job-NAME.tpl that defines e
 {{- range $key, $value := $own -}}
 {{- $_ := set $job $key $value -}}
 {{- end -}}
+{{- $_ := set $job "release" (dict "name" (include "evenkeel.name" $) "namespaces" $.Values.namespaces) -}}
 {{- $_ := set $jobs $name $job -}}
 {{- end -}}
 {{- end -}}

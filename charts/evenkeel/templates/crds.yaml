@@ -2,3 +2,6 @@
 {{- if .Values.crds.placementPolicy }}
 {{ .Files.Get "files/placement-policy.scheduling.x-k8s.io_placementpolicies.yaml" }}
 {{- end }}
+{{- if ne (toString .Values.crds.podSplit) "false" }}
+{{ .Files.Get "files/evenkeel.io_podsplits.yaml" }}
+{{- end }}

@@ -56,7 +56,9 @@ func (c *Cluster) Deploy(ctx context.Context, args ...string) error {
 	// Port 443 would need root. The other two differ from the defaults only if this machine has them in use.
 	ports := fmt.Sprintf("webhook.servicePort=%d,webhook.port=%d,webhook.healthPort=%d",
 		c.network.freePort(ctx, 8443), c.network.freePort(ctx, 9443), c.network.freePort(ctx, 8080))
-	_, err = c.Helm(ctx, append([]string{"upgrade", "--install", Release, c.Chart(), "--reset-values", "--set", ports}, args...)...)
+	// So that a test decides when pods are mended.
+	const byHand = "jobs.placement.schedule=" + Never
+	_, err = c.Helm(ctx, append([]string{"upgrade", "--install", Release, c.Chart(), "--reset-values", "--set", ports, "--set", byHand}, args...)...)
 	return err
 }
 

@@ -120,3 +120,13 @@ func (c *Cluster) AwaitUnschedulable(ctx context.Context, namespace string, n in
 		return nil
 	})
 }
+
+// DeletePodsOn ends a namespace's pods on the selected nodes at once, as the loss of those nodes does in the end.
+func (c *Cluster) DeletePodsOn(ctx context.Context, namespace, nodeSelector string) error {
+	nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: nodeSelector})
+	for i := 0; err == nil && i < len(nodes.Items); i++ {
+		err = c.Client.CoreV1().Pods(namespace).DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))},
+			metav1.ListOptions{FieldSelector: "spec.nodeName=" + nodes.Items[i].Name})
+	}
+	return err
+}

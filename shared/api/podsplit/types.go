@@ -1,0 +1,211 @@
+// Package podsplit holds the PodSplit resource. The chart's CRD is generated from this file.
+//
+// +groupName=evenkeel.io
+// +versionName=v1alpha1
+package podsplit
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api/placementpolicy"
+)
+
+// Resource is where the API server serves PodSplits.
+var Resource = schema.GroupVersionResource{Group: "evenkeel.io", Version: "v1alpha1", Resource: "podsplits"}
+
+// The limits that the markers below repeat.
+const (
+	MaxGroups      = 16
+	MaxTolerations = 16
+	MaxNumber      = 1_000_000
+	MaxFallbacks   = 1000
+)
+
+// PodSplit spreads pods over groups of nodes, by a base and a weight for each.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:metadata:annotations="helm.sh/resource-policy=keep"
+// +kubebuilder:printcolumn:name="Mode",type=string,JSONPath=`.spec.mode`
+// +kubebuilder:printcolumn:name="Scope",type=string,JSONPath=`.spec.scope`,priority=1
+// +kubebuilder:printcolumn:name="Pods",type=integer,JSONPath=`.status.pods`
+// +kubebuilder:printcolumn:name="Actual/Wanted",type=string,JSONPath=`.status.summary`
+// +kubebuilder:printcolumn:name="State",type=string,JSONPath=`.status.conditions[?(@.type=="Balanced")].reason`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type PodSplit struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +required
+	Spec Spec `json:"spec"`
+	// +optional
+	Status Status `json:"status,omitzero"`
+}
+
+// Spec says which pods are split, over which nodes, and how.
+type Spec struct {
+	// The pods of this namespace. An empty selector takes them all.
+	// +required
+	PodSelector *placementpolicy.Selector `json:"podSelector,omitempty"`
+
+	// Of the policies that match a pod, the highest places it. It is compared with a PlacementPolicy's weight.
+	// +optional
+	Priority int32 `json:"priority,omitempty"`
+
+	// Workload splits the pods of each controller on their own, and Namespace all together.
+	// +kubebuilder:default=Workload
+	// +optional
+	Scope Scope `json:"scope,omitempty"`
+
+	// Required makes a pod wait for a node of its group. Preferred lets it run elsewhere.
+	// +kubebuilder:default=Required
+	// +optional
+	Mode Mode `json:"mode,omitempty"`
+
+	// In the Required mode, give up on a group for a while once a workload's pods have been unschedulable there this long, such as 2m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=24
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h))+$`
+	// +optional
+	FallbackAfter *metav1.Duration `json:"fallbackAfter,omitempty"`
+
+	// Allow evictions that restore the split.
+	// +optional
+	Rebalance bool `json:"rebalance,omitempty"`
+
+	// Bases are filled first, in order. The rest is shared by weight, up to each max.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:XValidation:rule="self.exists(g, has(g.weight) && g.weight > 0)",message="at least one group must have a weight above 0"
+	// +listType=map
+	// +listMapKey=name
+	Groups []Group `json:"groups"`
+}
+
+// Scope says which pods are counted together.
+// +kubebuilder:validation:Enum=Workload;Namespace
+type Scope string
+
+// The scopes.
+const (
+	Workload  Scope = "Workload"
+	Namespace Scope = "Namespace"
+)
+
+// Mode is how firmly a pod is held to its group.
+// +kubebuilder:validation:Enum=Required;Preferred
+type Mode string
+
+// The modes.
+const (
+	Required  Mode = "Required"
+	Preferred Mode = "Preferred"
+)
+
+// Group is a set of nodes, and its share of the pods.
+// +kubebuilder:validation:XValidation:rule="!has(self.base) || !has(self.max) || self.base <= self.max",message="must not be above max",fieldPath=".base"
+type Group struct {
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	Name string `json:"name"`
+
+	// The group's nodes. An empty selector takes them all.
+	// +required
+	NodeSelector *placementpolicy.Selector `json:"nodeSelector,omitempty"`
+
+	// How many pods go here before any is shared by weight.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	// +optional
+	Base int32 `json:"base,omitempty"`
+
+	// Its part of the pods beyond the bases.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	// +optional
+	Weight int32 `json:"weight,omitempty"`
+
+	// The most pods that go here, its base included.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
+	// +optional
+	Max *int32 `json:"max,omitempty"`
+
+	// Added to each pod that is sent here.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	// +optional
+	Tolerations []Toleration `json:"tolerations,omitempty"`
+}
+
+// Toleration is a pod's, with the checks that the API server makes on a pod.
+// +kubebuilder:validation:XValidation:rule="(has(self.key) && size(self.key) > 0) || (has(self.operator) && self.operator == 'Exists')",message="must be Exists when there is no key",fieldPath=".operator"
+// +kubebuilder:validation:XValidation:rule="!has(self.operator) || self.operator != 'Exists' || !has(self.value) || size(self.value) == 0",message="must be empty when the operator is Exists",fieldPath=".value"
+// +kubebuilder:validation:XValidation:rule="!has(self.tolerationSeconds) || (has(self.effect) && self.effect == 'NoExecute')",message="must be NoExecute when tolerationSeconds is set",fieldPath=".effect"
+type Toleration struct {
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:Pattern=`^(([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$`
+	// +optional
+	Key string `json:"key,omitempty"`
+	// +kubebuilder:validation:Enum="";Exists;Equal
+	// +optional
+	Operator corev1.TolerationOperator `json:"operator,omitempty"`
+	// +optional
+	Value placementpolicy.LabelValue `json:"value,omitempty"`
+	// +kubebuilder:validation:Enum="";NoSchedule;PreferNoSchedule;NoExecute
+	// +optional
+	Effect corev1.TaintEffect `json:"effect,omitempty"`
+	// +optional
+	TolerationSeconds *int64 `json:"tolerationSeconds,omitempty"`
+}
+
+// Status is written by the placement job, when it changes.
+type Status struct {
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// The live pods that it places, less those of superseded revisions.
+	// +optional
+	Pods int `json:"pods"`
+	// Each group's actual and wanted pods, for people.
+	// +optional
+	Summary string `json:"summary,omitempty"`
+	// +listType=atomic
+	// +optional
+	Groups []GroupStatus `json:"groups,omitempty"`
+	// Admission passes over each of these groups, for that workload, until its time. An entry stays for an hour more, to count failures in a row.
+	// +kubebuilder:validation:MaxItems=1000
+	// +listType=atomic
+	// +optional
+	Fallbacks []Fallback `json:"fallbacks,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// GroupStatus sums one group over all workloads.
+type GroupStatus struct {
+	Name string `json:"name"`
+	// The nodes that its selector matches.
+	Nodes  int `json:"nodes"`
+	Wanted int `json:"wanted"`
+	// The pods that are on its nodes.
+	Actual int `json:"actual"`
+	// The pods that were sent here, and have no node yet.
+	Pending int `json:"pending"`
+}
+
+// Fallback marks a group as unavailable to one workload.
+type Fallback struct {
+	// Kind/name, or Pod for the pods with no controller.
+	Workload string      `json:"workload"`
+	Group    string      `json:"group"`
+	Until    metav1.Time `json:"until"`
+	// How often in a row its pods have stayed unschedulable there.
+	Failures int `json:"failures"`
+	// No node of the group had room. The mark then ends as soon as one has.
+	// +optional
+	NoRoom bool `json:"noRoom,omitempty"`
+}

@@ -1,0 +1,270 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+// Nothing in a test may depend on an interval's passing.
+const evicting = "jobs.placement.allowEvictions=true,jobs.placement.retryAfter=1h"
+
+func mendedApp(t *testing.T, values string) *app {
+	e := withJobs(t)
+	e.install("--set", values)
+	a := e.app()
+	a.mended = true
+	return a
+}
+
+func tally(result report.Job, action string) int {
+	return len(slices.DeleteFunc(slices.Clone(result.Changes), func(c report.Change) bool { return c.Action != action }))
+}
+
+func (a *app) splitStatus() podsplit.Status {
+	a.t.Helper()
+	var split podsplit.PodSplit
+	a.must(json.Unmarshal([]byte(a.kubectl("get", "podsplit", "split", "-o", "json")), &split))
+	return split.Status
+}
+
+func (a *app) uids() string { return a.kubectl("get", "pods", "-o", "jsonpath={..uid}") }
+
+// mendUntil runs the job until so many pods are on the selected nodes. It returns the evictions of each run that made any.
+func (a *app) mendUntil(nodes string, on int, deployments ...string) (evictions []int) {
+	a.t.Helper()
+	a.eventually("the split to be mended", func() error {
+		a.settle(deployments...)
+		split, err := a.ReadSplit(a.ctx(), a.name, "", nodes)
+		if err != nil || split.On == on {
+			return err
+		}
+		result := a.run("placement", 0)
+		if n := tally(result, "evict"); n > 0 {
+			evictions = append(evictions, n)
+		}
+		return fmt.Errorf("%+v after %s", split, asJSON(result))
+	})
+	return evictions
+}
+
+func (a *app) expectSettled() {
+	a.t.Helper()
+	a.run("placement", 0)
+	writes := a.writesDuring(func() { expect(a.t, "a settled run", outcome(a.run("placement", 0)), "done, 0 changes") })
+	delete(writes, "leases")
+	expect(a.t, "its writes besides the Lease", fmt.Sprint(writes), "map[configmaps:1]")
+}
+
+func (e env) awaitUntainted(selector string) {
+	e.t.Helper()
+	e.eventually("the cordons' taints to go", func() error {
+		if out := e.kubectl("get", "nodes", "--selector", selector, "-o", "jsonpath={..taints}"); strings.Contains(out, "node.kubernetes.io") {
+			return fmt.Errorf("%s", out)
+		}
+		return nil
+	})
+}
+
+// withSpotAway lets the action's pods land elsewhere.
+func (a *app) withSpotAway(action func()) {
+	a.t.Helper()
+	a.kubectl("cordon", "--selector", onSpot)
+	defer a.awaitUntainted(onSpot)
+	defer a.kubectl("uncordon", "--selector", onSpot)
+	action()
+}
+
+func TestSpotNodesAwayThenBackTenPodsAtSixtyPercent(t *testing.T) {
+	a := mendedApp(t, evicting)
+	a.policy("split", webPods+", "+spotNodes+", policy: {targetSize: 60%}")
+	a.withSpotAway(func() {
+		a.deploy("web", 10)
+		a.settle("web")
+	})
+	a.expectSplit(10, 0)
+
+	before := a.uids()
+	off := a.run("placement", 0)
+	expect(t, "with rebalancing off", fmt.Sprint(tally(off, "renumber") >= 6, " ", off.Findings[0].Reason), "true Unbalanced")
+	expect(t, "the pods", a.uids(), before)
+
+	a.kubectl("annotate", "placementpolicy", "split", api.RebalanceAnnotation+"=true")
+	a.scaleWebhook(0)
+	down := a.run("placement", 0)
+	expect(t, "with the webhook down", outcome(down)+": "+down.Findings[0].Message, "degraded, 0 changes, Blocked split: the groups lack 6 of their pods, but the webhook has no ready pod")
+	a.scaleWebhook(1)
+	a.awaitPolicy(web, "split")
+	expect(t, "evictions", fmt.Sprint(a.mendUntil(onSpot, 6, "web")), "[2 2 2]")
+	a.expectSplit(10, 6)
+	a.expectSettled()
+	a.expectPrefix()
+}
+
+func TestPodsFromBeforeAPolicyAreRenumberedSoThatAScaleDownMendsTheSplit(t *testing.T) {
+	a := mendedApp(t, "logLevel=info")
+	for request, want := range map[string]bool{
+		"patch pods": true, "patch podsplits.evenkeel.io --subresource=status": true,
+		"delete pods": false, "create pods --subresource=eviction": false, "patch podsplits.evenkeel.io": false, "patch nodes": false,
+	} {
+		expect(t, request, a.canAs("evenkeel-placement", request+" -n "+a.name), want)
+	}
+	expect(t, "with no policy", outcome(a.run("placement", 0)), "skipped, 0 changes")
+	a.withSpotAway(func() {
+		a.deploy("web", 8)
+		a.deploy("own", 1, func(t *corev1.PodTemplateSpec) { t.Annotations = map[string]string{corev1.PodDeletionCost: "7"} })
+		a.settle("web", "own")
+	})
+	a.podSplit("rebalance: true, " + groups(byCapacity("on-demand", "weight: 1"), byCapacity("spot", "weight: 1"), byCapacity("gpu", "weight: 0")))
+	a.scale("web", 10)
+	a.settle("web")
+
+	before := a.uids()
+	result := a.run("placement", 0)
+	expect(t, "renumbered", tally(result, "renumber"), 9)
+	expect(t, "the pods", a.uids(), before)
+	expect(t, "someone else's cost", result.Findings[0].Reason+a.kubectl("get", "pods", "--selector=name=own", "-o", `jsonpath={..annotations.controller\.kubernetes\.io/pod-deletion-cost}`), "ForeignCost7")
+	var conditions []string
+	for _, c := range a.splitStatus().Conditions {
+		conditions = append(conditions, fmt.Sprint(c.Reason, "@", c.ObservedGeneration))
+	}
+	expect(t, "conditions", fmt.Sprint(conditions), "[Valid@1 PodsMatched@1 NoNodes@1 Blocked@1 NotAllowed@1]")
+	expect(t, "Events", len(a.events(a.name, "involvedObject.kind=PodSplit,reason=EvictionsNotAllowed")), 1)
+	columns := strings.Join(strings.Fields(a.kubectl("get", "podsplits")), " ")
+	expect(t, columns, strings.Contains(columns, "NAME MODE PODS ACTUAL/WANTED STATE AGE split Required 11 on-demand 9/6, spot 2/5, gpu 0/0 Blocked"), true)
+	expect(t, "a second run", len(a.run("placement", 0).Changes), 0)
+
+	a.scale("web", 4)
+	a.settle("web")
+	a.expectOn("name=web", onSpot, 4, 2)
+}
+
+func TestAPoolThatOneMemberLeftUnbalancedIsMended(t *testing.T) {
+	a := mendedApp(t, evicting)
+	a.podSplit("scope: Namespace, rebalance: true, " + groups(byCapacity("on-demand", "base: 4, weight: 0"), byCapacity("spot", "weight: 1")))
+	a.deploy("first", 4)
+	a.settle("first")
+	a.deploy("second", 8)
+	a.settle("second")
+	a.scale("first", 1)
+	a.settle("first")
+	a.expectSplit(9, 8)
+	expect(t, "evictions", fmt.Sprint(a.mendUntil(onSpot, 5, "second")), "[2 1]")
+	a.expectSplit(9, 5)
+	a.expectSettled()
+}
+
+const onBurst = testcluster.CapacityLabel + "=burst"
+
+// addBurstNodes adds spot capacity that only a toleration opens, so that none of our own pods is there when it goes.
+func (a *app) addBurstNodes() {
+	for i := range 2 {
+		node := testcluster.NewNode(fmt.Sprint("burst-", i))
+		node.Labels[testcluster.CapacityLabel], node.Spec.Taints = "burst", []corev1.Taint{{Key: "burst", Effect: corev1.TaintEffectNoSchedule}}
+		_, err := a.Client.CoreV1().Nodes().Create(a.ctx(), node, metav1.CreateOptions{})
+		a.must(err)
+	}
+	a.awaitUntainted(onBurst)
+}
+
+func (a *app) removeBurstNodes() {
+	a.kubectl("cordon", "burst-0", "burst-1")
+	a.must(a.DeletePodsOn(a.ctx(), a.name, onBurst))
+	a.must(a.Client.CoreV1().Nodes().DeleteCollection(a.ctx(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: onBurst}))
+}
+
+// awaitFallback runs the job until no pod waits. A successor that comes before the webhook has seen the mark takes one more run.
+func (a *app) awaitFallback(waiting int) {
+	a.t.Helper()
+	a.must(a.AwaitUnschedulable(a.ctx(), a.name, waiting))
+	a.eventually("the fallback", func() error {
+		result := a.run("placement", 0)
+		expect(a.t, "evictions while pods wait", tally(result, "evict"), 0)
+		split, err := a.ReadSplit(a.ctx(), a.name, "", onBurst)
+		if err == nil && split.Pods != 8 {
+			err = fmt.Errorf("%+v after %s", split, asJSON(result))
+		}
+		return err
+	})
+	a.settle("web")
+}
+
+// expireFallback stands in for the passing of its interval.
+func (a *app) expireFallback() {
+	until := asJSON(metav1.Now().Rfc3339Copy())
+	a.kubectl("patch", "podsplit", "split", "--subresource=status", "--type=json", "-p", `[{"op": "replace", "path": "/status/fallbacks/0/until", "value": `+until+`}]`)
+	a.eventually("admission to see it", func() error {
+		pod := a.pods()[0]
+		probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe", Labels: pod.Labels, OwnerReferences: pod.OwnerReferences}, Spec: testcluster.PodSpec()}
+		placed, _, err := a.dryRun(probe)
+		if err == nil && placed.Annotations[api.GroupAnnotation] != "burst" {
+			err = fmt.Errorf("a pod goes to %s", placeOf(placed))
+		}
+		return err
+	})
+}
+
+func TestARequiredSplitSurvivesAnOutageWithinItsBudget(t *testing.T) {
+	a := mendedApp(t, evicting)
+	a.addBurstNodes()
+	defer a.removeBurstNodes()
+	a.podSplit("fallbackAfter: 0s, " + groups(byCapacity("on-demand", "weight: 1"), byCapacity("burst", "weight: 1, tolerations: [{key: burst, operator: Exists}]")))
+	a.deploy("web", 8)
+	a.settle("web")
+	a.expectOn("", onBurst, 8, 4)
+	a.kubectl("create", "poddisruptionbudget", "web", "--selector=app=web", "--min-available=7")
+	survivors := slices.DeleteFunc(a.pods(), func(pod corev1.Pod) bool { return strings.HasPrefix(pod.Spec.NodeName, "burst") })
+
+	a.removeBurstNodes()
+	a.awaitFallback(4)
+	marks := a.splitStatus().Fallbacks
+	expect(t, "the mark", fmt.Sprint(len(marks), " ", marks[0].Workload, " ", marks[0].Group), "1 Deployment/web burst")
+	a.expireFallback()
+	expect(t, "with rebalancing off, evictions", tally(a.run("placement", 0), "evict"), 0)
+	for _, pod := range survivors {
+		expect(t, "a pod that was running still is", strings.Contains(a.uids(), string(pod.UID)), true)
+	}
+
+	// With the group away for good, one pod tries, comes back, and that is all.
+	a.kubectl("patch", "podsplit", "split", "--type=merge", "-p", `{"spec": {"rebalance": true}}`)
+	a.kubectl("wait", "pdb/web", "--for=jsonpath={.status.disruptionsAllowed}=1", "--timeout=3m")
+	expect(t, "the probe", tally(a.run("placement", 0), "evict"), 1)
+	a.awaitFallback(1)
+	expect(t, "failures", a.splitStatus().Fallbacks[0].Failures, 2)
+	a.expireFallback()
+	before := a.uids()
+	a.run("placement", 0)
+	expect(t, "before the next probe is due, the pods", a.uids(), before)
+
+	a.addBurstNodes()
+	expect(t, "evictions on the way back", fmt.Sprint(a.mendUntil(onBurst, 4, "web")), "[1 1 1 1]")
+	a.expectOn("", onBurst, 8, 4)
+	a.expectSettled()
+	expect(t, "marks left", len(a.splitStatus().Fallbacks), 0)
+}
+
+func TestThePlacementJobKeepsToTheNamespacesOfTheWebhook(t *testing.T) {
+	e := withJobs(t)
+	inside, ignored, outside := e.app(), e.app(), e.app()
+	inside.mended, ignored.eventsExpected = true, true
+	e.kubectl("label", "namespace", ignored.name, api.IgnoreLabel+"=true")
+	e.install("--set", "namespaces={"+inside.name+","+ignored.name+"}")
+	for _, a := range []*app{inside, ignored, outside} {
+		a.deploy("web", 1)
+		a.settle("web")
+		a.apply(policyYAML("split", webPods+", "+spotNodes+", policy: {targetSize: 50%}"))
+	}
+	result := e.run("placement", 0)
+	expect(t, "changes", fmt.Sprint(len(result.Changes), " ", result.Changes[0].Namespace, " ", result.Findings[0].Reason), "1 "+inside.name+" NotServed")
+	expect(t, "may patch pods outside", e.canAs("evenkeel-placement", "patch pods -n "+outside.name), false)
+}
