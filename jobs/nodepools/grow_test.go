@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -61,10 +62,11 @@ func TestGrowth(t *testing.T) {
 			w.addPending(1, "4")
 			w.addPending(1, "4", wantsFast)
 		}, "grow a 1, grow b 1", []string{"done: "}},
-		"a taint":      {[]string{tainted}, func(w *world) { w.addPending(1, "1") }, "", []string{"NoPoolFits", "a node of gpu has a taint"}},
-		"a toleration": {[]string{tainted}, func(w *world) { w.addPending(1, "1", "{spec: {tolerations: [{key: gpu, operator: Exists}]}}") }, "grow gpu 1", nil},
-		"Windows":      {[]string{pool("w", 4, 0, 0, 9, "machineOS: windows")}, func(w *world) { w.addPending(1, "1", "{spec: {nodeSelector: {kubernetes.io/os: linux}}}") }, "", []string{"NoPoolFits"}},
-		"host ports":   {[]string{small}, func(w *world) { w.addPending(3, "0", onPort80) }, "grow small 3", nil},
+		"a taint":                 {[]string{tainted}, func(w *world) { w.addPending(1, "1") }, "", []string{"NoPoolFits", "a node of gpu has a taint"}},
+		"a taint for starting up": {[]string{pool("a", 4, 0, 0, 9, "taints: [{key: node.cilium.io/agent-not-ready, effect: NoExecute}]")}, func(w *world) { w.addPending(1, "1") }, "grow a 1", nil},
+		"a toleration":            {[]string{tainted}, func(w *world) { w.addPending(1, "1", "{spec: {tolerations: [{key: gpu, operator: Exists}]}}") }, "grow gpu 1", nil},
+		"Windows":                 {[]string{pool("w", 4, 0, 0, 9, "machineOS: windows")}, func(w *world) { w.addPending(1, "1", "{spec: {nodeSelector: {kubernetes.io/os: linux}}}") }, "", []string{"NoPoolFits"}},
+		"host ports":              {[]string{small}, func(w *world) { w.addPending(3, "0", onPort80) }, "grow small 3", nil},
 		"another protocol": {[]string{small}, func(w *world) {
 			w.addPending(1, "0", onPort80)
 			w.addPending(1, "0", "{spec: {containers: [{ports: [{hostPort: 80, protocol: UDP}]}]}}")
@@ -285,4 +287,83 @@ func TestWindowsOverrideTheBounds(t *testing.T) {
 	w.expectSaid("degraded: ", "OverMaximum", "pod shop/web fits nowhere else")
 	w.addNode("other", "{}")
 	w.expect("with somewhere", w.run(), "cordon node-a-1, evict web")
+}
+
+// settleAnd spoils each node once, just after it came.
+func (w *world) settleAnd(spoilt map[string]bool, spoil func(w *world, node string)) {
+	w.settle()
+	w.finishPods()
+	for _, node := range w.names("nodes") {
+		if !spoilt[node] {
+			spoilt[node] = true
+			w.pass(time.Second)
+			spoil(w, node)
+		}
+	}
+}
+
+// Over five hours, with every new node worse than its model.
+func TestAPodThatNewNodesDoNotTakeStopsTheGrowth(t *testing.T) {
+	const daemon = "{metadata: {ownerReferences: [{kind: DaemonSet, controller: true}]}}"
+	const onItsNode = "{metadata: {ownerReferences: [{kind: InstanceManager, controller: true}]}}"
+	for name, c := range map[string]struct {
+		size, growths int
+		pod           string
+		spoil         func(w *world, node string)
+	}{
+		"a DaemonSet's pod is larger": {0, 1, "{}", func(w *world, node string) { w.addPod("on-"+node, node, "500m", daemon) }},
+		"each node has a pod":         {1, 2, "{}", func(w *world, node string) { w.addPod("on-"+node, node, "500m", onItsNode) }},
+		"a taint from elsewhere": {0, 1, "{}", func(w *world, node string) {
+			w.merge("nodes", node, "{spec: {taints: [{key: a, effect: NoSchedule}]}}")
+		}},
+		"one node's label": {1, 1, wantsFast, func(w *world, node string) {
+			if node == "node-a-1" {
+				w.merge("nodes", node, "{metadata: {labels: {disk: fast}}}")
+				w.addPod("old", node, "3")
+			}
+		}},
+		"it never becomes ready": {0, 8, "{}", func(w *world, node string) {
+			w.merge("nodes", node, `{status: {conditions: [{type: Ready, status: "False", lastTransitionTime: %q}]}}`, w.now.Format(time.RFC3339))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, spoilt, growths := newWorld(t, pool("a", 4, c.size, 0, 9)), map[string]bool{"control": true}, 0
+			for i := range 60 {
+				w.settleAnd(spoilt, c.spoil)
+				if i == 0 {
+					w.addPending(1, "3750m", c.pod)
+				}
+				growths += strings.Count(w.run(), "grow")
+				w.pass(5 * time.Minute)
+				if size := w.pools()[0].Quantity; size > c.size+2 {
+					t.Fatalf("the pool has %d", size)
+				}
+			}
+			if growths != c.growths {
+				t.Errorf("it grew %d times, want %d\n%s", growths, c.growths, w.said())
+			}
+		})
+	}
+}
+
+func TestWhatCannotBeGivenBackDoesNotStopGrowthForEver(t *testing.T) {
+	for name, stick := range map[string]func(*world){
+		"under someone else's mark": func(w *world) {
+			foreignMark(w)
+			w.setPool(0, "quantity", 3)
+			w.reconcile()
+		},
+		"a Machine stuck deleting": func(w *world) {
+			w.merge("machines", "a-2", "{metadata: {deletionTimestamp: %q}}", w.now.Format(time.RFC3339))
+		},
+	} {
+		w := newWorld(t, pool("a", 4, 2, 2, 9))
+		stick(w)
+		w.run()
+		w.pass(20 * time.Minute)
+		w.addPod("old", "node-a-1", "4")
+		w.addPod("older", "node-a-2", "4")
+		w.addPending(1, "4")
+		w.expect(name, fmt.Sprint(strings.HasPrefix(w.run(), "grow a")), "true")
+	}
 }

@@ -44,7 +44,8 @@ func New(settings config.NodePools, request scheduling.PoolRequest) (jobs.Job, e
 	}
 	restoring := j
 	restoring.request = scheduling.PoolRequest{Restore: true}
-	return jobs.Job{Name: "nodepools", MaxChanges: 10, Read: j.read, Restore: restoring.read}, err
+	// A removal by hand takes the Lease in short turns, which must not cost a scale-up its own.
+	return jobs.Job{Name: "nodepools", MaxChanges: 10, Patience: 20 * time.Second, Read: j.read, Restore: restoring.read}, err
 }
 
 func (j job) read(ctx context.Context, reader cluster.Reader) (jobs.Snapshot, error) {

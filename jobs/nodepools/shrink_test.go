@@ -11,7 +11,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"pgregory.net/rapid"
 
+	"github.com/evenkeel-k8s/evenkeel/jobs"
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/config"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
@@ -184,7 +186,7 @@ func TestARemovalIsCalledOff(t *testing.T) {
 		return func(w *world) { w.refuse = map[string]error{action: err} }
 	}
 	forbidden := apierrors.NewBadRequest("no")
-	const undone, bothUndone = "uncordon node-a-2", "unmark a-2, uncordon node-a-2"
+	const undone, bothUndone = "uncordon node-a-2", "fence a, unmark a-2, uncordon node-a-2"
 	for name, c := range map[string]struct {
 		// after is how many of cordon, evict and mark are made first.
 		after      int
@@ -194,7 +196,7 @@ func TestARemovalIsCalledOff(t *testing.T) {
 		"the eviction is refused":  {1, refuse("evict", forbidden), undone, "could not be evicted"},
 		"the drain times out":      {2, func(w *world) { w.pass(10 * time.Minute) }, undone, "pod shop/web is still there"},
 		"the mark is refused":      {2, func(w *world) { w.finishPods(); refuse("mark", forbidden)(w) }, undone, "could not be marked"},
-		"the resize is refused":    {3, refuse("shrink", forbidden), bothUndone, "could not be lowered"},
+		"the resize is refused":    {3, refuse("shrink", forbidden), "unmark a-2, uncordon node-a-2", "could not be lowered"},
 		"but not with no answer":   {3, refuse("shrink", context.DeadlineExceeded), "", "done: "},
 		"nor by a late run":        {3, func(w *world) { w.pass(24 * time.Hour) }, "shrink a 1", ""},
 		"its pods lose their room": {1, func(w *world) { w.addPod("more", "node-a-1", "1") }, undone, "fits nowhere else"},
@@ -202,6 +204,7 @@ func TestARemovalIsCalledOff(t *testing.T) {
 		"someone uncordons it":     {3, is("nodes", "node-a-2", "{spec: {unschedulable: null}}"), bothUndone, "uncordoned"},
 		"the minimum rises":        {3, func(w *world) { w.annotatePool(0, api.PoolMinAnnotation, "2") }, bothUndone, "minimum of 2"},
 		"the pool is paused":       {3, func(w *world) { w.setPool(0, "paused", true) }, bothUndone, "paused"},
+		"scale-down is turned off": {2, func(w *world) { w.settings.ScaleDown = false }, undone, "scale-down is off"},
 		"a rollout starts":         {3, rollout, bothUndone, "rollout"},
 		"someone marks another":    {3, foreignMark, bothUndone, "someone else has marked"},
 		"an autoscaler appears":    {3, rival, bothUndone, "cluster-autoscaler"},
@@ -209,7 +212,7 @@ func TestARemovalIsCalledOff(t *testing.T) {
 			w.annotatePool(0, api.PoolMaxAnnotation, "2")
 			w.addPending(1, "4")
 		}, bothUndone, "pods are waiting"},
-		"someone raises the quantity again":   {4, func(w *world) { w.setPool(0, "quantity", 2); w.pass(time.Minute) }, bothUndone + ", forget a", "no longer asks"},
+		"someone raises the quantity again":   {4, func(w *world) { w.setPool(0, "quantity", 2); w.pass(time.Minute) }, "unmark a-2, uncordon node-a-2, forget a", "no longer asks"},
 		"someone takes the mark off too late": {4, is("machines", "a-2", "{metadata: {annotations: null}}"), "mark a-2", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -227,6 +230,36 @@ func TestARemovalIsCalledOff(t *testing.T) {
 	}
 }
 
+func TestADecrementThatArrivesAfterTheUndoDoesNothing(t *testing.T) {
+	w := oneIdle(t).idle()
+	w.makeWrites(3)
+	snapshot, err := job{settings: w.settings, access: config.Rancher{ClusterName: "prod"}}.read(t.Context(), w)
+	w.must(err)
+	late := snapshot.Plan(jobs.Round{Now: w.now}).Steps[0]
+	w.expect("the step in flight", late.Action, "shrink")
+	w.addPod("late", "node-a-2", "0", bare)
+	w.expect("writes", w.run(), "fence a, unmark a-2, uncordon node-a-2")
+	w.expect("it is refused", fmt.Sprint(w.apply(late) != nil), "true")
+}
+
+func TestNoDecrementWhileAnotherOfOurMarksIsNotReady(t *testing.T) {
+	w := oneIdle(t).idle()
+	w.makeWrites(3)
+	w.merge("clusters", "prod", "{status: {conditions: [{type: Updated, status: Unknown}]}}")
+	w.setPool(0, "quantity", 3)
+	w.reconcile()
+	w.pass(15 * time.Minute)
+	w.expect("writes", w.run(), "mark a-3")
+	w.merge("clusters", "prod", "{status: null}")
+	w.expect("when both are", w.run(), "shrink a 1")
+}
+
+func TestRestoreForgetsAPoolThatIsGone(t *testing.T) {
+	w := oneIdle(t)
+	w.merge("clusters", "prod", "%s", annotated(api.PoolRecordAnnotation("old"), "{}"))
+	w.expect("writes", w.ask(scheduling.PoolRequest{Restore: true}), "forget old")
+}
+
 // makeWrites runs until that many of cordon, evict, mark and shrink are made.
 func (w *world) makeWrites(n int) {
 	w.killAt = 1
@@ -238,7 +271,7 @@ func (w *world) makeWrites(n int) {
 }
 
 func TestRestore(t *testing.T) {
-	for after, want := range []string{"", "uncordon node-a-2", "uncordon node-a-2", "unmark a-2, uncordon node-a-2", ""} {
+	for after, want := range []string{"", "uncordon node-a-2", "uncordon node-a-2", "fence a, unmark a-2, uncordon node-a-2, forget a", ""} {
 		w := oneIdle(t).idle()
 		w.makeWrites(after)
 		w.expect("writes", w.ask(scheduling.PoolRequest{Restore: true}), want)
@@ -336,22 +369,24 @@ func TestByHand(t *testing.T) {
 		given      func(*world)
 		want, said string
 	}{
-		"grow":                 {resize(5), nothing, "grow a 5", "done: "},
-		"the same size":        {resize(2), nothing, "", "done: "},
-		"over the maximum":     {resize(10), nothing, "", "failed: 10 is over its maximum of 9"},
-		"below the minimum":    {resize(1), func(w *world) { w.annotatePool(0, api.PoolMinAnnotation, "2") }, "", "failed: 1 is below its minimum of 2"},
-		"shrink":               {resize(1), nothing, "cordon node-a-2, evict web", "done: "},
-		"all or none":          {resize(0), nothing, "", "failed: pool a can shrink only to 1. node-a-1: "},
-		"the unjoined first":   {resize(2), func(w *world) { w.setPool(0, "quantity", 3); w.reconcile() }, "mark a-3, shrink a 2", "done: "},
-		"not before they show": {resize(2), func(w *world) { w.setPool(0, "quantity", 3) }, "", "still appearing"},
-		"no such pool":         {scheduling.PoolRequest{Pool: "b"}, nothing, "", `failed: there is no pool "b"; the pools are: a`},
-		"an etcd pool":         {resize(3), func(w *world) { w.setPool(0, "etcdRole", true) }, "", "failed: pool a is left alone: it is an etcd pool"},
-		"an etcd node":         {remove("node-a-2"), func(w *world) { w.setPool(0, "etcdRole", true) }, "", "it is an etcd pool"},
-		"beside a rival":       {resize(3), rival, "", "failed: "},
-		"a busy node":          {remove("node-a-1"), nothing, "cordon node-a-1, evict busy", "done: "},
-		"a blocked node":       {remove("node-a-2"), podIs(bare), "", "failed: node node-a-2 stays: pod shop/web has no controller"},
-		"no such node":         {remove("a-2"), nothing, "", `failed: there is no node "a-2"`},
-		"no Machine":           {remove("control"), nothing, "", "failed: node control is no Machine"},
+		"grow":                   {resize(5), nothing, "grow a 5", "done: "},
+		"the same size":          {resize(2), nothing, "", "done: "},
+		"over the maximum":       {resize(10), nothing, "", "failed: 10 is over its maximum of 9"},
+		"below the minimum":      {resize(1), func(w *world) { w.annotatePool(0, api.PoolMinAnnotation, "2") }, "", "failed: 1 is below its minimum of 2"},
+		"shrink":                 {resize(1), nothing, "cordon node-a-2, evict web", "done: "},
+		"all or none":            {resize(0), nothing, "", "failed: pool a can shrink only to 1. node-a-1: "},
+		"the unjoined first":     {resize(2), func(w *world) { w.setPool(0, "quantity", 3); w.reconcile() }, "mark a-3, shrink a 2", "done: "},
+		"not before they show":   {resize(2), func(w *world) { w.setPool(0, "quantity", 3) }, "", "still appearing"},
+		"no such pool":           {scheduling.PoolRequest{Pool: "b"}, nothing, "", `failed: there is no pool "b"; the pools are: a`},
+		"an etcd pool":           {resize(3), func(w *world) { w.setPool(0, "etcdRole", true) }, "", "failed: pool a is left alone: it is an etcd pool"},
+		"an etcd node":           {remove("node-a-2"), func(w *world) { w.setPool(0, "etcdRole", true) }, "", "it is an etcd pool"},
+		"beside a rival":         {resize(3), rival, "", "failed: "},
+		"a busy node":            {remove("node-a-1"), nothing, "cordon node-a-1, evict busy", "done: "},
+		"a blocked node":         {remove("node-a-2"), podIs(bare), "", "failed: node node-a-2 stays: pod shop/web has no controller"},
+		"one that pods wait for": {remove("node-a-2"), func(w *world) { w.annotatePool(0, api.PoolMaxAnnotation, "2"); w.addPending(1, "4") }, "", "pods are waiting"},
+		"beside a lost node":     {resize(1), func(w *world) { delete(w.objects["nodes"], "node-a-2") }, "", "Machine a-2 has lost its node"},
+		"no such node":           {remove("a-2"), nothing, "", `failed: there is no node "a-2"`},
+		"no Machine":             {remove("control"), nothing, "", "failed: node control is no Machine"},
 		"a dead node": {remove("node-a-2"), func(w *world) {
 			w.merge("nodes", "node-a-2", notReady)
 			podIs("{metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}}")(w)

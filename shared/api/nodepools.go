@@ -56,11 +56,15 @@ type Removal struct {
 	Since time.Time `json:"since"`
 	// WasCordoned says that the cordon is someone else's, and stays if we give up.
 	WasCordoned bool `json:"wasCordoned,omitempty"`
+	ByHand      bool `json:"byHand,omitempty"`
 }
+
+// PoolRecordPrefix starts the key of every PoolRecord.
+const PoolRecordPrefix = "nodepools.evenkeel.io/"
 
 // PoolRecordAnnotation is the key of a pool's PoolRecord, as JSON, on Rancher's Cluster object.
 func PoolRecordAnnotation(pool string) string {
-	const prefix = "nodepools.evenkeel.io/"
+	const prefix = PoolRecordPrefix
 	if len(validation.IsQualifiedName(prefix+pool)) > 0 {
 		return fmt.Sprintf("%s%.16x", prefix, sha256.Sum256([]byte(pool)))
 	}
@@ -73,6 +77,8 @@ type PoolRecord struct {
 	Shrunk time.Time `json:"shrunk,omitzero"`
 	// Victims are the Machines for which the quantity was last lowered.
 	Victims []types.UID `json:"victims,omitempty"`
+	// Undone counts the times that marks were taken off. It rises first, which voids a decrement that is still in flight.
+	Undone int `json:"undone,omitempty"`
 	// Failures counts the times in a row that machines did not join. The pool does not grow before BackOffUntil.
 	Failures     int       `json:"failures,omitempty"`
 	BackOffUntil time.Time `json:"backOffUntil,omitzero"`

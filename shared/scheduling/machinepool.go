@@ -87,6 +87,11 @@ func (m *member) joined() bool {
 	return m.host != nil || m.HadNode || m.Phase == "Running" || m.Phase == "Updating"
 }
 
+// stillborn reports one whose node registered, but was not ready in time and never has been.
+func (m *member) stillborn() bool {
+	return m.state == machineFailed && m.host != nil && m.host.neverReady
+}
+
 func (m *member) set() string {
 	if owner := metav1.GetControllerOfNoCopy(m); owner != nil {
 		return owner.Name
@@ -119,6 +124,8 @@ type poolState struct {
 	target int
 	// wanted says that pods wait for a node which it may not add.
 	wanted bool
+	// fenced says that this plan voids any decrement in flight.
+	fenced bool
 }
 
 func (p *poolPlanner) poolObject(pool *poolState) corev1.ObjectReference {
@@ -186,14 +193,21 @@ func (p *poolPlanner) stateOf(m *member, template *host) MachineState {
 		return machineFailed
 	case m.host == nil || p.starting(m.host, template):
 		return machineCreating
+	case !m.host.ready:
+		return machineFailed
 	}
 	return machineRunning
+}
+
+// filled counts the places that are taken. A Machine that is deleting holds its own until it is gone.
+func (s *poolState) filled() int {
+	return s.count(func(m *member) bool { return m.state == machineDeleting || m.joined() })
 }
 
 // timeJoins finds the Machines that are late, and counts those that are still expected. The pool has a
 // timer too, for Machines that never appear, or that Rancher keeps replacing.
 func (p *poolPlanner) timeJoins(s *poolState) {
-	joined := s.count(func(m *member) bool { return m.state != machineDeleting && m.joined() })
+	joined := s.filled()
 	if joined < s.Quantity && s.LeftAlone == "" {
 		timer := p.before.Unfilled[s.Name]
 		if timer.Quantity != s.Quantity || timer.Joined != joined || timer.Since.IsZero() {
@@ -209,48 +223,55 @@ func (p *poolPlanner) timeJoins(s *poolState) {
 		return m.state == machineCreating && !m.late && !ours && !m.victim
 	})
 	if !s.stalled {
-		s.coming += s.missing
+		stuck := s.count(func(m *member) bool {
+			return m.DeletionTimestamp != nil && p.Now.Sub(m.DeletionTimestamp.Time) >= p.JoinTimeout
+		})
+		s.coming += max(0, s.missing-stuck)
 	}
 	// The surge of a rollout replaces nodes, and adds none.
 	s.coming = min(s.coming, max(0, s.Quantity-s.count(func(m *member) bool { return m.state == machineRunning && !m.victim })))
 }
 
+// restrict finds what keeps the pool from growing or shrinking.
 func (p *poolPlanner) restrict(s *poolState) {
 	sets := map[string]bool{}
-	var foreign, rollout, failing string
-	pending := 0
+	var foreign, rollout, held string
 	for _, m := range s.members {
 		sets[m.set()] = true
 		switch marked, ours := m.mark(); {
 		case m.state == machineDeleting:
 			s.unsettled = fmt.Sprintf("Machine %s is being deleted, and would absorb a lower quantity", m.Name)
 		case m.victim:
-			pending++
+			// A higher quantity now might or might not save it.
+			held = "Rancher has yet to remove Machine " + m.Name
 		case marked && !ours:
 			foreign = fmt.Sprintf("someone else has marked Machine %s for deletion", m.Name)
 		case m.Phase == "Updating":
 			rollout = "a rollout is under way"
-		case (m.late || m.state == machineFailed && !m.joined()) && p.Now.Sub(m.CreationTimestamp.Time) < p.JoinTimeout+firstBackOff:
-			failing = fmt.Sprintf("Machine %s has failed to join", m.Name)
 		}
 	}
 	if delete(sets, ""); len(sets) > 1 {
 		rollout = "a rollout is under way"
 	}
-	var held, backOff string
-	if s.standing-pending > s.Quantity {
-		s.unsettled = "it has more Machines than its quantity, as in a rollout"
-	} else if pending > 0 {
-		// A higher quantity now might or might not save that Machine.
-		held = "Rancher has yet to remove a Machine"
-		s.unsettled = held
-	}
-	if p.Now.Before(s.record.BackOffUntil) {
-		backOff = "machines did not join, so it waits until " + s.record.BackOffUntil.Format(time.RFC3339)
-	}
-	if s.stalled && s.Quantity > s.least {
-		failing = "its machines have not joined in time"
-	}
+	s.unsettled = cmp.Or(held, s.unsettled, when(s.standing > s.Quantity, "it has more Machines than its quantity, as in a rollout"))
 	s.noShrink = cmp.Or(p.stopped, s.LeftAlone, p.unhealthy, rollout, foreign)
-	s.noGrowth = cmp.Or(p.stopped, s.LeftAlone, held, backOff, failing)
+	s.noGrowth = cmp.Or(p.stopped, s.LeftAlone, held, p.whyFailing(s))
+}
+
+// whyFailing says why more machines would likely not join either. Each cause ends in time, also where nothing can be given back.
+func (p *poolPlanner) whyFailing(s *poolState) string {
+	recent := func(since time.Time, backOff time.Duration) bool { return p.Now.Sub(since) < p.JoinTimeout+backOff }
+	if p.Now.Before(s.record.BackOffUntil) {
+		return "machines did not join, so it waits until " + s.record.BackOffUntil.Format(time.RFC3339)
+	}
+	if s.stalled && (recent(p.Memory.Unfilled[s.Name].Since, firstBackOff) || s.Quantity > s.least && s.canShrinkNow()) {
+		return "its machines have not joined in time"
+	}
+	for _, m := range s.members {
+		if (m.late || m.state == machineFailed && !m.joined()) && recent(m.CreationTimestamp.Time, firstBackOff) ||
+			m.stillborn() && recent(m.host.node.CreationTimestamp.Time, longestBackOff) {
+			return fmt.Sprintf("Machine %s has failed to join", m.Name)
+		}
+	}
+	return ""
 }

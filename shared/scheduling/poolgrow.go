@@ -18,7 +18,7 @@ func (p *poolPlanner) grow() {
 			s.target = max(s.target, s.least)
 		}
 	}
-	waiting := p.packOnExisting()
+	waiting := p.withoutTheFutile(p.packOnExisting())
 	forPods := map[*poolState]int{}
 	// The next run packs onto machines on their way, which may come out otherwise than packing pool by pool.
 	// So do as it will, until that leaves nothing to add. Then running again adds none.
@@ -42,6 +42,55 @@ func (p *poolPlanner) grow() {
 			p.unmet(p.poolObject(s), "BelowMinimum", "it is below %s, but %s", s.bound("minimum", s.least), s.noGrowth)
 		}
 	}
+}
+
+const (
+	// After so many misses no pool grows for a pod, for so long. One miss can be another pod that came first.
+	missesAllowed, missesLast = 2, 6 * time.Hour
+	maxMissed                 = 300
+)
+
+// withoutTheFutile is the brake for whatever our model of a new node gets wrong.
+func (p *poolPlanner) withoutTheFutile(waiting []demand) []demand {
+	// A node that came while a pod waited, and took no pod older than itself, shows what a new one is good for.
+	fresh := map[*poolState][]*host{}
+	for _, s := range p.pools {
+		for _, m := range s.members {
+			if m.state == machineRunning && m.host.open() && s.template != nil && !slices.ContainsFunc(m.host.tenants, func(t *tenant) bool {
+				return !t.stays && t.created <= m.host.node.CreationTimestamp.Unix()
+			}) {
+				fresh[s] = append(fresh[s], m.host)
+			}
+		}
+		slices.SortStableFunc(fresh[s], func(a, b *host) int { return b.node.CreationTimestamp.Compare(a.node.CreationTimestamp.Time) })
+	}
+	return slices.DeleteFunc(waiting, func(d demand) bool {
+		miss := p.missOf(d, fresh)
+		if len(miss.Nodes) > 0 && len(p.Memory.Missed) < maxMissed {
+			p.Memory.Missed[d.uid] = miss
+		}
+		if len(miss.Nodes) < missesAllowed {
+			return false
+		}
+		p.Report.Pending.Unplaced++
+		p.unmet(d.object(), "NewNodesDoNotHelp", "%d new nodes should have taken it and did not, so no pool grows for it before %s", len(miss.Nodes), miss.At.Add(missesLast).Format(time.RFC3339))
+		return true
+	})
+}
+
+func (p *poolPlanner) missOf(d demand, fresh map[*poolState][]*host) Miss {
+	miss := p.before.Missed[d.uid]
+	if p.Now.Sub(miss.At) >= missesLast {
+		miss = Miss{}
+	}
+	for _, s := range p.pools {
+		for _, h := range fresh[s][:min(len(fresh[s]), missesAllowed)] {
+			if len(miss.Nodes) < missesAllowed && !h.node.CreationTimestamp.Time.Before(d.unschedulable) && !slices.Contains(miss.Nodes, h.node.UID) && s.template.misfit(d) == noMisfit {
+				miss = Miss{append(slices.Clip(miss.Nodes), h.node.UID), p.Now}
+			}
+		}
+	}
+	return miss
 }
 
 func (s *poolState) bound(kind string, n int) string {

@@ -27,7 +27,7 @@ type PoolSettings struct {
 	Request   PoolRequest
 }
 
-// PoolMemory holds timers only. Losing it starts them again.
+// PoolMemory holds timers and lessons. Losing it starts them again.
 type PoolMemory struct {
 	// Idle has since when each node is underused, and Paused until when one is not tried again.
 	Idle   map[types.UID]time.Time `json:"idle,omitempty"`
@@ -35,6 +35,8 @@ type PoolMemory struct {
 	// Unfilled and Seen are by pool.
 	Unfilled map[string]UnfilledTimer `json:"unfilled,omitempty"`
 	Seen     map[string]SeenNode      `json:"seen,omitempty"`
+	// Missed is by pod.
+	Missed map[types.UID]Miss `json:"missed,omitempty"`
 }
 
 // An UnfilledTimer runs while a pool has fewer machines joined than its quantity, and neither changes.
@@ -44,11 +46,22 @@ type UnfilledTimer struct {
 	Since    time.Time `json:"since"`
 }
 
-// A SeenNode is the room that a pool's node really had, while its annotations declared this much.
+// A SeenNode is what a pool's nodes were really like.
 type SeenNode struct {
-	Declared string `json:"declared"`
-	MilliCPU int64  `json:"milliCPU"`
-	Memory   int64  `json:"memory"`
+	// Declared is a hash of what the pool's entry said of them then.
+	Declared string    `json:"declared"`
+	At       time.Time `json:"at"`
+	// Room is what DaemonSets left, with CPU in thousandths.
+	Room   map[corev1.ResourceName]int64 `json:"room,omitempty"`
+	Taints []corev1.Taint                `json:"taints,omitempty"`
+	// Varying has the labels that differ from node to node.
+	Varying []string `json:"varying,omitempty"`
+}
+
+// A Miss lists the new nodes that should have taken a pending pod, and did not. At is when the last was seen.
+type Miss struct {
+	Nodes []types.UID `json:"nodes"`
+	At    time.Time   `json:"at"`
 }
 
 // A PoolPlan is one step for every pool.
@@ -119,7 +132,7 @@ func (f *Fleet) PlanPools(rancher *Rancher, settings PoolSettings, memory PoolMe
 }
 
 func (p *poolPlanner) startMemory() {
-	p.Memory = PoolMemory{map[types.UID]time.Time{}, map[types.UID]time.Time{}, map[string]UnfilledTimer{}, map[string]SeenNode{}}
+	p.Memory = PoolMemory{map[types.UID]time.Time{}, map[types.UID]time.Time{}, map[string]UnfilledTimer{}, map[string]SeenNode{}, map[types.UID]Miss{}}
 	maps.Copy(p.Memory.Paused, p.before.Paused)
 	maps.DeleteFunc(p.Memory.Paused, func(_ types.UID, until time.Time) bool { return !until.After(p.Now) })
 	for _, r := range p.Refused {

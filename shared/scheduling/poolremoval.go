@@ -48,13 +48,16 @@ func (p *poolPlanner) advance(s *poolState) {
 			continue
 		}
 		if why := p.whyCallOff(s, m); why != "" {
+			if ours {
+				p.fence(s)
+			}
 			p.callOff(m, why)
 			continue
 		}
 		m.leaving = true
 		switch {
 		case cordoned && !p.drain(m.host):
-		case !s.canShrinkNow() || cordoned && p.rancher.Updating:
+		case !s.canShrinkNow() || cordoned && p.waitsForUpdate(m):
 		case ours:
 			ready = append(ready, m)
 		default:
@@ -63,6 +66,9 @@ func (p *poolPlanner) advance(s *poolState) {
 	}
 	p.giveBack(s, ready)
 }
+
+// waitsForUpdate lets a node go that never became ready, since Rancher counts as updating while it waits for one.
+func (p *poolPlanner) waitsForUpdate(m *member) bool { return p.rancher.Updating && !m.stillborn() }
 
 // canShrinkNow reports whether a lower quantity would remove exactly the Machines that we marked.
 func (s *poolState) canShrinkNow() bool {
@@ -80,7 +86,12 @@ func (p *poolPlanner) giveBack(s *poolState, ready []*member) {
 	}
 	// Quantity with no Machine absorbs a decrement first, so all of it has to go before any Machine can.
 	unmade := min(s.missing, max(0, s.Quantity-s.least))
-	if unmade < s.missing {
+	// And Rancher may take any marked Machine, so every one must be ready to go.
+	marks := s.count(func(m *member) bool {
+		_, ours := m.mark()
+		return ours
+	})
+	if unmade < s.missing || len(ready) < marks {
 		ready = nil
 	}
 	for _, m := range late {
@@ -141,7 +152,9 @@ func (p *poolPlanner) whyCallOff(s *poolState, m *member) string {
 		return ""
 	case !m.host.node.Spec.Unschedulable:
 		return "someone has uncordoned it"
-	case s.wanted:
+	case !p.ScaleDown && !removal.ByHand && !p.Request.byHand():
+		return "scale-down is off"
+	case s.wanted && m.host.ready:
 		return "pods are waiting for a node of its pool"
 	}
 	limit, cause := p.DrainTimeout*settlingTimeouts, cmp.Or(s.unsettled, "its pool is still changing")
@@ -150,7 +163,7 @@ func (p *poolPlanner) whyCallOff(s *poolState, m *member) string {
 		if i := slices.IndexFunc(left, func(t *tenant) bool { return p.refused(t.object(), actionEvict) }); i >= 0 {
 			return left[i].String() + " could not be evicted"
 		}
-	} else if s.canShrinkNow() && !p.rancher.Updating && p.refusals(p.poolObject(s), actionShrink) == nil {
+	} else if s.canShrinkNow() && !p.waitsForUpdate(m) && p.refusals(p.poolObject(s), actionShrink) == nil {
 		// However late this run is, there is nothing left to wait for.
 		limit = p.Now.Sub(removal.Since) + time.Second
 	}
@@ -199,6 +212,9 @@ func (p *poolPlanner) callOff(m *member, why string) {
 
 // releaseStrays undoes what we hold on Machines and nodes that belong to no pool any more.
 func (p *poolPlanner) releaseStrays() {
+	if p.Request.Restore {
+		p.forgetGonePools()
+	}
 	for _, m := range p.members {
 		known := slices.ContainsFunc(p.pools, func(s *poolState) bool { return s.Name == m.Labels[api.MachinePoolLabel] })
 		if !known && m.DeletionTimestamp == nil {

@@ -32,9 +32,9 @@ func (p *poolPlanner) doByHand() {
 		return
 	}
 	// Pending pods take their room, and other removals theirs, but only this pool is written.
-	p.packOnExisting()
+	p.grow()
 	for _, other := range p.pools {
-		if other != s {
+		if other.target = other.Quantity; other != s {
 			p.advance(other)
 		}
 	}
@@ -142,6 +142,9 @@ func (p *poolPlanner) shrinkByHand(s *poolState, size int) (refusal string) {
 		return fmt.Sprintf("pool %s may not shrink now: %s", s.Name, cmp.Or(s.noShrink, s.unsettled, "its Machines are still appearing or going"))
 	}
 	for _, m := range s.members {
+		if m.host == nil && m.joined() {
+			return fmt.Sprintf("Machine %s has lost its node, so it cannot be drained; delete it in Rancher first", m.Name)
+		}
 		if s.staying() > size && !m.joined() && !m.leaving {
 			m.leaving = true
 			p.markMachine(m, askedFor)

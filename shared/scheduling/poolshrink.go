@@ -52,23 +52,14 @@ func (p *poolPlanner) shrink() {
 	}
 
 	for _, c := range p.candidates(p.pools...) {
-		over, underused := c.pool.staying() > c.pool.most, c.usage*100 < float64(p.UnderusedPercent) && c.state == machineRunning
-		if !over && !underused {
+		status, why := p.whyUnneeded(c, grown)
+		if why == "" {
 			continue
 		}
-		status := IdleNode{Node: c.host.name(), Pool: c.pool.Name, UsedPercent: int(c.usage*100 + 0.5)}
-		why := "its pool is over " + c.pool.bound("maximum", c.pool.most)
-		if underused {
-			status.Since = p.timeIdle(c)
+		status.Status = cmp.Or(status.Status, when(busy[c.pool], "its pool is already changing"))
+		if status.Status == "" {
+			status.Status = p.pausedFor(c)
 		}
-		if !over {
-			why = fmt.Sprintf("it has been under %d%% used since %s", p.UnderusedPercent, status.Since.Format(time.RFC3339))
-			status.Status = p.waitFor(c, status.Since, grown)
-		}
-		if status.Status == "" && busy[c.pool] {
-			status.Status = "its pool is already changing"
-		}
-		status.Status = cmp.Or(status.Status, p.pausedFor(c))
 		if status.Status == "" {
 			status.Status = p.tryToRemove(c, why)
 		}
@@ -79,6 +70,25 @@ func (p *poolPlanner) shrink() {
 			p.unmet(p.poolObject(s), "OverMaximum", "it is over %s, but %s", s.bound("maximum", s.most), cmp.Or(s.noShrink, s.unsettled, "no more of its nodes can go"))
 		}
 	}
+}
+
+// whyUnneeded is empty for a node that is needed. The status says what an unneeded one still waits for, if anything.
+func (p *poolPlanner) whyUnneeded(c candidate, grown time.Time) (status IdleNode, why string) {
+	status = IdleNode{Node: c.host.name(), Pool: c.pool.Name, UsedPercent: int(c.usage*100 + 0.5)}
+	underused := c.usage*100 < float64(p.UnderusedPercent) && c.state == machineRunning
+	if underused {
+		status.Since = p.timeIdle(c)
+	}
+	switch {
+	case c.stillborn():
+		why = "it has not become ready in time"
+	case c.pool.staying() > c.pool.most:
+		why = "its pool is over " + c.pool.bound("maximum", c.pool.most)
+	case underused:
+		why = fmt.Sprintf("it has been under %d%% used since %s", p.UnderusedPercent, status.Since.Format(time.RFC3339))
+		status.Status = p.waitFor(c, status.Since, grown)
+	}
+	return status, why
 }
 
 // staying is the quantity once the removals under way are done.
@@ -120,7 +130,7 @@ func (p *poolPlanner) pausedFor(c candidate) string {
 		return "its last removal was called off, so it waits until " + until.Format(time.RFC3339)
 	case c.host.node.Spec.Unschedulable:
 		return "someone else has cordoned it"
-	case !c.host.ready:
+	case !c.host.ready && !c.stillborn():
 		return "it is not ready"
 	case p.Allowance <= 0:
 		p.Deferred++
@@ -145,9 +155,9 @@ func (p *poolPlanner) begin(c candidate, why string) (blocked string) {
 		blocked = "its pool would fall below " + s.bound("minimum", s.least)
 	case s.missing > 0:
 		blocked = "its pool lacks Machines, which would absorb a lower quantity"
-	case p.rancher.Updating:
+	case p.waitsForUpdate(c.member):
 		blocked = "Rancher is updating the cluster"
-	case s.wanted:
+	case s.wanted && c.host.ready:
 		blocked = "pods are waiting for a node of its pool"
 	case slices.ContainsFunc(c.host.tenants, func(t *tenant) bool { return t.moves() && t.node != c.host.name() || !t.bound }):
 		blocked = "other pods are about to go there"

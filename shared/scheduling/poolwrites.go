@@ -2,6 +2,8 @@ package scheduling
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -69,7 +71,7 @@ func (p *poolPlanner) raise(s *poolState, why string) {
 	}
 	record := s.record
 	record.Grown, record.Victims = p.Now, nil
-	p.Memory.Unfilled[s.Name] = UnfilledTimer{s.target, s.count(func(m *member) bool { return m.state != machineDeleting && m.joined() }), p.Now}
+	p.Memory.Unfilled[s.Name] = UnfilledTimer{s.target, s.filled(), p.Now}
 	p.write(PoolWrite{
 		Object: p.poolObject(s), Action: "grow", From: strconv.Itoa(s.Quantity), To: strconv.Itoa(s.target), Reason: why,
 		Patch: p.poolPatch(s, s.target, &record), Counted: true,
@@ -83,7 +85,7 @@ func (p *poolPlanner) lower(s *poolState, unmade int, victims []*member) {
 	var reasons, names []string
 	failed := unmade > 0
 	for _, m := range victims {
-		record.Victims, names, failed, m.victim = append(record.Victims, m.UID), append(names, m.Name), failed || m.late, true
+		record.Victims, names, failed, m.victim = append(record.Victims, m.UID), append(names, m.Name), failed || m.late || m.stillborn(), true
 	}
 	if len(names) > 0 {
 		reasons = append(reasons, "to remove "+strings.Join(names, ", "))
@@ -108,7 +110,7 @@ func (p *poolPlanner) lower(s *poolState, unmade int, victims []*member) {
 
 // forgetVictims comes after their marks and cordons are undone. A restore removes the whole record.
 func (p *poolPlanner) forgetVictims(s *poolState) {
-	if _, has := p.rancher.Cluster.Annotations[api.PoolRecordAnnotation(s.Name)]; !has {
+	if _, has := p.rancher.Cluster.Annotations[api.PoolRecordAnnotation(s.Name)]; !has || s.fenced {
 		return
 	}
 	record := new(s.record)
@@ -116,6 +118,33 @@ func (p *poolPlanner) forgetVictims(s *poolState) {
 		record = nil
 	}
 	p.write(PoolWrite{Object: p.poolObject(s), Action: "forget", Reason: "no removal is under way", Patch: p.poolPatch(s, s.Quantity, record), Chain: undoChain(s.Name)})
+}
+
+// fence comes before a mark is taken off. A decrement that got no answer may still arrive, in this run or after a
+// killed one, and would then remove the oldest Machine. It tests the record, so changing that voids it.
+func (p *poolPlanner) fence(s *poolState) {
+	const action = "fence"
+	if object := p.poolObject(s); !s.fenced && !p.refusedForSure(object, actionShrink) && !p.refusedForSure(object, action) {
+		record := s.record
+		record.Undone, s.fenced = record.Undone+1, true
+		p.write(PoolWrite{
+			Object: object, Action: action, Reason: "so that no late decrement can take effect", Patch: p.poolPatch(s, s.Quantity, &record),
+			Chain: undoChain(s.Name), Continues: p.Request.Restore,
+		})
+	}
+}
+
+// forgetGonePools is for a restore.
+func (p *poolPlanner) forgetGonePools() {
+	cluster := &p.rancher.Cluster
+	for _, key := range slices.Sorted(maps.Keys(cluster.Annotations)) {
+		name, ours := strings.CutPrefix(key, api.PoolRecordPrefix)
+		if ours && !slices.ContainsFunc(p.pools, func(s *poolState) bool { return api.PoolRecordAnnotation(s.Name) == key }) {
+			var ops patch
+			ops.setAnnotation(cluster.Annotations, key, "")
+			p.write(PoolWrite{Object: p.poolObject(&poolState{MachinePool: &MachinePool{Name: name}}), Action: "forget", Reason: "the pool is gone", Patch: ops.encode()})
+		}
+	}
 }
 
 func markPatch(m *member, value string) []byte {
@@ -155,7 +184,7 @@ func nodePatch(h *host, removal string, cordoned bool) []byte {
 }
 
 func (p *poolPlanner) cordon(h *host, why string) {
-	removal := mustEncode(api.Removal{Since: p.Now, WasCordoned: h.node.Spec.Unschedulable})
+	removal := mustEncode(api.Removal{Since: p.Now, WasCordoned: h.node.Spec.Unschedulable, ByHand: p.Request.byHand()})
 	p.write(PoolWrite{Object: h.object(), Action: "cordon", Reason: why, Patch: nodePatch(h, string(removal), true), Counted: true, Continues: true})
 }
 

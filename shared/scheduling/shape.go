@@ -99,7 +99,9 @@ func (f *Fleet) shapeOf(pod *corev1.Pod, fixed bool) *shape {
 		Repels      []corev1.PodAffinityTerm
 		Namespace   string
 		Unmodelled  string
+		Fixed       bool
 	}
+	key.Fixed = fixed
 	key.Requests = f.amountsOf(resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{UseStatusResources: true}))
 	key.Requests[podsAt], key.Ports, key.Unmodelled = 1, hostPorts(pod), unmodelledIn(&pod.Spec)
 	affinity := ptr.Deref(pod.Spec.Affinity, corev1.Affinity{})
