@@ -55,11 +55,15 @@ func (r *run) converge(ctx context.Context) error {
 type outcome struct{ retry, replan bool }
 
 func (r *run) round(ctx context.Context, lastTry bool) (o outcome, err error) {
-	snapshot, err := r.job.Read(ctx, r.live)
+	snapshot, err := r.job.Read(ctx, r.reader)
 	if err != nil {
 		return outcome{retry: cluster.Passing(err) && !lastTry}, err
 	}
-	r.plan = snapshot.Plan(Round{Memory: r.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Made: r.made, Refusals: r.refusals})
+	round := Round{Memory: r.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Made: r.made, Refusals: r.refusals}
+	if p := r.preview; p != nil {
+		round.Now, round.Preview, round.Supposed = p.Now.UTC(), true, p.Supposed
+	}
+	r.plan = snapshot.Plan(round)
 
 	if slices.ContainsFunc(r.plan.Steps, func(s Step) bool { return s.Chain != "" }) {
 		r.memory = r.plan.Memory

@@ -58,6 +58,8 @@ type Round struct {
 	Now    time.Time
 	// Allowance is what is left of the change limit.
 	Allowance int
+	// Preview says that this is a plan, made perhaps from files or before anything is installed. Supposed adds that it has what-ifs.
+	Preview, Supposed bool
 	// Made are the writes of earlier rounds.
 	Made []Step
 	// Refusals are the writes of this run that failed, and will not be tried again.

@@ -41,6 +41,9 @@ func NewRunner(settings config.Runner, connection *rest.Config, log *slog.Logger
 // A run is one job being run once.
 type run struct {
 	*Runner
+	reader cluster.Reader
+	// preview is nil unless this is one.
+	preview *Preview
 	job     Job
 	dryRun  bool
 	started time.Time
@@ -97,10 +100,10 @@ func (r *Runner) runOnce(ctx context.Context, job Job, dryRun bool) (report.Job,
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the run took over %s", timeout))
 		defer cancel()
 	}
-	this := &run{Runner: r, job: job, dryRun: dryRun, started: time.Now().UTC().Truncate(time.Second), log: r.log.With("job", job.Name)}
+	this := &run{Runner: r, reader: r.live, job: job, dryRun: dryRun, started: time.Now().UTC().Truncate(time.Second), log: r.log.With("job", job.Name)}
 	var result report.Job
 	if dryRun {
-		result = this.preview(ctx)
+		result = this.dry(ctx)
 	} else {
 		result = this.underLease(ctx)
 	}
@@ -115,7 +118,7 @@ func (r *Runner) runOnce(ctx context.Context, job Job, dryRun bool) (report.Job,
 func (r *run) namespace() string  { return string(r.settings.Namespace) }
 func (r *run) objectName() string { return api.JobObjectName(r.job.Name) }
 
-func (r *run) preview(ctx context.Context) report.Job {
+func (r *run) dry(ctx context.Context) report.Job {
 	err := r.load(ctx)
 	if err == nil {
 		err = r.converge(ctx)

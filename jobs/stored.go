@@ -33,17 +33,16 @@ type stored struct {
 func (r *run) load(ctx context.Context) error {
 	r.previous.object = corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: r.namespace(), Name: r.objectName()}
 	return retry.OnError(retry.DefaultBackoff, cluster.Passing, func() error {
-		object, err := r.client.CoreV1().ConfigMaps(r.namespace()).Get(ctx, r.objectName(), metav1.GetOptions{})
+		query := cluster.Query{Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Namespace: r.namespace(), Name: r.objectName()}
+		err := cluster.Each(ctx, r.reader, query, func(object *corev1.ConfigMap) {
+			r.previous.object.UID, r.memory = object.UID, []byte(object.Data[api.MemoryKey])
+			// It only keeps Events from repeating, so a damaged one costs no more than that.
+			_ = json.Unmarshal([]byte(object.Data[api.ResultKey]), &r.previous.result)
+		})
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
-		if err != nil {
-			return fmt.Errorf("get configmaps %s: %w", r.objectName(), err)
-		}
-		r.previous.object.UID, r.memory = object.UID, []byte(object.Data[api.MemoryKey])
-		// It only keeps Events from repeating, so a damaged one costs no more than that.
-		_ = json.Unmarshal([]byte(object.Data[api.ResultKey]), &r.previous.result)
-		return nil
+		return err
 	})
 }
 

@@ -31,8 +31,9 @@ func nodePoolCommand(in *invocation) *cobra.Command {
 		Long: `List and size Rancher's machine pools by hand. The settings are the nodepools job's.
 A removal waits until its nodes are drained and the quantity is lowered. If you interrupt it, run it
 again or let the job finish it; evenkeel run nodepools --restore undoes it.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: "  evenkeel nodepool list",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	add := func(use, short, example string, request func(args []string) (scheduling.PoolRequest, error)) {
 		var flags jobFlags

@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"path/filepath"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 	controllerlog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
 )
 
 const (
@@ -37,20 +41,47 @@ type invocation struct {
 	kubeconfig, context string
 }
 
-func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writer) int {
-	in := &invocation{environ: environ}
+func rootCommand(in *invocation, stdout, stderr io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "evenkeel",
 		Short:         "Keep a Kubernetes cluster balanced beside the stock scheduler",
+		Example:       "  evenkeel plan\n  evenkeel status\n  evenkeel explain pod NAME -n shop",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.PersistentFlags().StringVar(&in.kubeconfig, "kubeconfig", "", "path of the kubeconfig file (default: as kubectl, or the pod's own account)")
 	root.PersistentFlags().StringVar(&in.context, "context", "", "kubeconfig context to use")
-	root.AddCommand(webhookCommand(in), runCommand(in), cronCommand(in), nodePoolCommand(in), versionCommand())
-	root.SetArgs(args)
+	root.AddCommand(webhookCommand(in), runCommand(in), cronCommand(in), nodePoolCommand(in), planCommand(in), statusCommand(in), explainCommand(in), versionCommand())
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"}) // just added
+	completion.Example = "  source <(evenkeel completion bash)"
+	for _, shell := range completion.Commands() {
+		shell.Example = "  evenkeel completion " + shell.Name() + " > FILE"
+	}
+	return root
+}
+
+// asPlugin returns the arguments for the name that we were started by, and whether kubectl did that.
+func asPlugin(argv []string) (args []string, plugin bool) {
+	switch strings.TrimSuffix(filepath.Base(argv[0]), ".exe") {
+	case "kubectl-evenkeel":
+		return argv[1:], true
+	case "kubectl_complete-evenkeel":
+		return append([]string{cobra.ShellCompRequestCmd}, argv[1:]...), true
+	}
+	return argv[1:], false
+}
+
+// execute takes the program's name too.
+func execute(ctx context.Context, argv, environ []string, stdout, stderr io.Writer) int {
+	root := rootCommand(&invocation{environ: environ}, stdout, stderr)
+	args, plugin := asPlugin(argv)
+	if plugin {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl evenkeel"}
+	}
+	root.SetArgs(args)
 
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -61,7 +92,10 @@ func execute(ctx context.Context, args, environ []string, stdout, stderr io.Writ
 		outcome = exit{exitUsage, err}
 	}
 	if outcome.cause != nil {
-		root.PrintErrln("evenkeel:", outcome.cause)
+		lines := strings.Split("evenkeel: "+outcome.cause.Error(), "\n")
+		for _, line := range lines {
+			root.PrintErrln(report.Printable(strings.ReplaceAll(line, "\t", "  ")))
+		}
 	}
 	return outcome.code
 }

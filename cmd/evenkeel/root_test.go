@@ -49,7 +49,7 @@ clusters: [{name: c, cluster: {server: "https://` + taken.Addr().String() + `"}}
 	} {
 		t.Run(name, func(t *testing.T) {
 			var stdout, stderr strings.Builder
-			if code := execute(t.Context(), c.args, c.environ, &stdout, &stderr); code != c.code {
+			if code := execute(t.Context(), append([]string{"evenkeel"}, c.args...), c.environ, &stdout, &stderr); code != c.code {
 				t.Errorf("exit code %d, want %d", code, c.code)
 			}
 			output := stderr.String()
@@ -103,7 +103,7 @@ func TestABadJobSettingExitsTwoAndNamesItselfAndItsValue(t *testing.T) {
 			var stdout, stderr strings.Builder
 			// With no kubeconfig, a setting that is wrongly accepted cannot reach any cluster.
 			args = append(args, "--kubeconfig", filepath.Join(t.TempDir(), "none"))
-			code := execute(t.Context(), args, []string{"EVENKEEL_LB_IPS=10.0.0.1", c.variable + "=" + c.value}, &stdout, &stderr)
+			code := execute(t.Context(), append([]string{"evenkeel"}, args...), []string{"EVENKEEL_LB_IPS=10.0.0.1", c.variable + "=" + c.value}, &stdout, &stderr)
 			if value, _, _ := strings.Cut(c.value, "=2"); code != 2 || !strings.Contains(stderr.String(), c.variable+": ") || !strings.Contains(stderr.String(), value) {
 				t.Errorf("%s with %s=%s: exit code %d, and:\n%s", args[0], c.variable, c.value, code, &stderr)
 			}

@@ -17,18 +17,17 @@ import (
 // jobFlags are those of run and cron.
 type jobFlags struct {
 	dryRun bool
-	format report.Format
+	format *report.Format
 }
 
 func (f *jobFlags) addTo(cmd *cobra.Command) *cobra.Command {
-	f.format = report.Table
+	f.format = outputFlag(cmd)
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the changes, and write nothing")
-	cmd.Flags().VarP(&f.format, "output", "o", "how to print results")
 	return cmd
 }
 
 func (f *jobFlags) print(cmd *cobra.Command, result report.Job) error {
-	return report.Report{Jobs: []report.Job{result}}.Print(cmd.OutOrStdout(), f.format)
+	return report.Report{Jobs: []report.Job{result}}.Print(cmd.OutOrStdout(), *f.format)
 }
 
 // finish prints a run's result, and turns it into the exit code.

@@ -120,3 +120,13 @@ func readNodes(ctx context.Context, reader cluster.Reader) (all []scheduling.Egr
 	})
 	return all, err
 }
+
+func (s *snapshot) Explain(object report.Object) []scheduling.Verdict {
+	switch object.Kind {
+	case "Egress":
+		return s.cluster.ExplainEgress(object.Name)
+	case "Node":
+		return s.cluster.ExplainCapacity(object.Name, s.settings.CapacityRules)
+	}
+	return nil
+}

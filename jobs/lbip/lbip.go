@@ -38,6 +38,9 @@ func read(ctx context.Context, reader cluster.Reader, settings config.LoadBalanc
 		return s, nil
 	}
 	// Probes are slow, so they come first, and what is read after them is fresh.
+	if cluster.Offline(reader) {
+		s.probePort = 0
+	}
 	if s.probePort != 0 {
 		s.down = findDown(ctx, s.balancer.Addresses, s.probePort)
 	}

@@ -1,7 +1,9 @@
 package lbip
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,18 +36,37 @@ var actions = map[scheduling.MoveKind]string{
 	scheduling.Release:  "release",
 }
 
-func (s *snapshot) Plan(jobs.Round) jobs.Plan {
+func (s *snapshot) Explain(object report.Object) []scheduling.Verdict {
+	if i := slices.IndexFunc(s.clients, func(c scheduling.Client) bool { return c.Node.Name == object.Name }); i >= 0 && object.Kind == "Node" {
+		return []scheduling.Verdict{s.balancer.Explain(s.clients[i])}
+	}
+	return nil
+}
+
+// downNow is what the probes found. A plan that made none goes by the job's last.
+func (s *snapshot) downNow(round jobs.Round) []string {
+	var memory api.LBMemory
+	if !round.Preview || s.probePort != 0 || json.Unmarshal(round.Memory, &memory) != nil {
+		return s.down
+	}
+	return slices.DeleteFunc(memory.Down, func(text string) bool {
+		return !slices.ContainsFunc(s.balancer.Addresses, func(a scheduling.Address) bool { return a.Text == text })
+	})
+}
+
+func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 	if len(s.balancer.Addresses) == 0 {
 		return jobs.Plan{Result: report.Skipped, Summary: "EVENKEEL_LB_IPS lists no address, so no node is touched"}
 	}
-	rebalance := s.balancer.Rebalance(s.clients, s.down)
+	down := s.downNow(round)
+	rebalance := s.balancer.Rebalance(s.clients, down)
 	plan := jobs.Plan{
 		Result:  report.Done,
 		Summary: summarize(rebalance.Loads),
 		Details: jobs.Encode(details{rebalance.Loads}),
-		Memory:  jobs.Encode(api.LBMemory{Down: s.down}),
+		Memory:  jobs.Encode(api.LBMemory{Down: down}),
 	}
-	if len(s.down) == len(s.balancer.Addresses) {
+	if len(down) == len(s.balancer.Addresses) {
 		plan.Result, plan.Summary = report.Degraded, "every address is down, so nothing moves"
 	}
 
@@ -62,11 +83,12 @@ func (s *snapshot) Plan(jobs.Round) jobs.Plan {
 			Patch: cluster.Patch{Resource: nodes.Resource, Name: m.Node, Body: m.Patch},
 		})
 	}
-	for _, address := range s.down {
-		plan.Findings = append(plan.Findings, jobs.Finding{
-			Reason:  "AddressDown",
-			Message: fmt.Sprintf("%s failed %d connections in a row on port %d", address, probeAttempts, s.probePort),
-		})
+	for _, address := range down {
+		message := fmt.Sprintf("%s failed %d connections in a row on port %d", address, probeAttempts, s.probePort)
+		if s.probePort == 0 {
+			message = address + " was down in the job's last run"
+		}
+		plan.Findings = append(plan.Findings, jobs.Finding{Reason: "AddressDown", Message: message})
 	}
 	for _, mount := range rebalance.Retired {
 		plan.Findings = append(plan.Findings, jobs.Finding{

@@ -50,8 +50,8 @@ func New(settings config.NodePools, request scheduling.PoolRequest) (jobs.Job, e
 
 func (j job) read(ctx context.Context, reader cluster.Reader) (jobs.Snapshot, error) {
 	s, rancher := &snapshot{job: j, fleet: scheduling.NewFleet()}, reader
-	if j.remote != nil {
-		rancher = j.remote
+	if j.remote != nil && !cluster.Offline(reader) {
+		rancher = cluster.Rebase(reader, j.remote)
 	}
 	// First only to fail before the long reads. What decides about a machine is read last, and so is freshest.
 	if _, err := j.readCluster(ctx, rancher); err != nil {

@@ -53,12 +53,11 @@ type reading struct {
 }
 
 func (r *reading) read(ctx context.Context) (jobs.Snapshot, error) {
-	webhook, err := readWebhook(ctx, r, r.settings.Configuration)
-	if err != nil {
+	var err error
+	if r.webhook, err = cluster.ReadWebhook(ctx, r, string(r.settings.Configuration)); err != nil {
 		return nil, err
 	}
-	r.webhookDown = webhook.down
-	used, err := r.readPolicies(ctx, webhook.serves)
+	used, err := r.readPolicies(ctx)
 	if err != nil || len(used) == 0 {
 		return jobs.Plan{Result: report.Skipped, Summary: "there is no policy in a namespace whose pods are placed", Findings: r.findings}, err
 	}
@@ -72,7 +71,7 @@ func (r *reading) read(ctx context.Context) (jobs.Snapshot, error) {
 }
 
 // readPolicies returns the namespaces that have any.
-func (r *reading) readPolicies(ctx context.Context, served map[string]bool) ([]string, error) {
+func (r *reading) readPolicies(ctx context.Context) ([]string, error) {
 	listed := []string{metav1.NamespaceAll}
 	if names := r.settings.WatchNamespaces; len(names) > 0 {
 		listed = nil
@@ -84,7 +83,7 @@ func (r *reading) readPolicies(ctx context.Context, served map[string]bool) ([]s
 	for _, namespace := range listed {
 		read := func(resource schema.GroupVersionResource, fact func(*unstructured.Unstructured) scheduling.Fact) error {
 			err := cluster.Each(ctx, r, cluster.Query{Resource: resource, Namespace: namespace}, func(policy *unstructured.Unstructured) {
-				if served[policy.GetNamespace()] {
+				if r.webhook.Serves(policy.GetNamespace()) {
 					used[policy.GetNamespace()] = true
 					r.survey.Set(fact(policy))
 					return

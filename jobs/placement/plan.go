@@ -19,9 +19,9 @@ import (
 )
 
 type snapshot struct {
-	settings    config.Placement
-	survey      *scheduling.Survey
-	webhookDown string
+	settings config.Placement
+	survey   *scheduling.Survey
+	webhook  cluster.Webhook
 	// findings are those of the reading.
 	findings []jobs.Finding
 }
@@ -38,7 +38,7 @@ func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 		memory = scheduling.MendMemory{} // at worst, a move that missed is tried once more
 	}
 	decided := s.survey.Mend(scheduling.MendSettings{
-		Now: round.Now, AllowEvictions: s.settings.AllowEvictions, RetryAfter: s.settings.RetryAfter, WebhookDown: s.webhookDown,
+		Now: round.Now, AllowEvictions: s.settings.AllowEvictions, RetryAfter: s.settings.RetryAfter, WebhookDown: s.whyDown(round),
 		Evicted: slices.ContainsFunc(round.Made, func(step jobs.Step) bool { return step.Action == scheduling.EvictPod }),
 	}, memory)
 
@@ -62,6 +62,17 @@ func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 		plan.Steps = append(plan.Steps, step(w))
 	}
 	return plan
+}
+
+// whyDown is empty if new pods would be placed. A plan takes a webhook that is yet to be installed for one that is up.
+func (s *snapshot) whyDown(round jobs.Round) string {
+	switch installed := s.webhook.Installed(); {
+	case !installed && !round.Preview:
+		return "the webhook is not installed, or has published no certificate"
+	case installed && !s.webhook.Ready:
+		return "the webhook has no ready pod"
+	}
+	return ""
 }
 
 func step(w scheduling.MendWrite) jobs.Step {

@@ -1,9 +1,11 @@
-// Package cluster is the door to Kubernetes: it finds the cluster, reads from it and patches it.
+// Package cluster is the door to Kubernetes: it finds the cluster, reads from it and patches it. Files can
+// stand in for it, and what-ifs be laid over either.
 package cluster
 
 import (
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -11,9 +13,7 @@ import (
 // Connect finds the cluster as kubectl does: from the given file, else KUBECONFIG, the user's
 // home or the pod. Either argument may be empty.
 func Connect(kubeconfig, context string) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
+	config, err := load(kubeconfig, context).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("no cluster is configured: pass --kubeconfig, set %s, or run in a pod", clientcmd.RecommendedConfigPathEnvVar)
 	}
@@ -23,4 +23,18 @@ func Connect(kubeconfig, context string) (*rest.Config, error) {
 	// At the default of 5 requests a second, paging through a large cluster takes minutes.
 	config.QPS, config.Burst = 50, 100
 	return config, nil
+}
+
+// Namespace returns that of the kubeconfig's context, or "default".
+func Namespace(kubeconfig, context string) string {
+	if namespace, _, err := load(kubeconfig, context).Namespace(); err == nil && namespace != "" {
+		return namespace
+	}
+	return metav1.NamespaceDefault
+}
+
+func load(kubeconfig, context string) clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
 }

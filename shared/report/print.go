@@ -9,9 +9,11 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
+	"unicode/utf8"
 
 	"sigs.k8s.io/yaml"
 )
@@ -41,19 +43,25 @@ func (f *Format) Set(text string) error {
 	return errors.New("use table, json or yaml")
 }
 
-// Print writes the report with a single write, so that reports of concurrent jobs do not mix.
-func (r Report) Print(w io.Writer, format Format) error {
+// write makes a single write, so that reports of concurrent jobs do not mix.
+func write[T any](w io.Writer, format Format, value T, rows func(*table)) error {
 	var text []byte
 	var err error
 	switch format {
 	case JSON:
-		text, err = json.MarshalIndent(r, "", "  ")
-		text = append(text, '\n')
+		text, err = json.MarshalIndent(value, "", "  ")
+		text = append(escapeControls(text), '\n')
 	case YAML:
-		text, err = yaml.Marshal(r)
+		if text, err = json.Marshal(value); err == nil {
+			text, err = yaml.JSONToYAML(escapeControls(text))
+		}
 		text = append([]byte("---\n"), text...)
 	default:
-		text, err = r.table()
+		var buffer bytes.Buffer
+		t := &table{writer: tabwriter.NewWriter(&buffer, 0, 0, 2, ' ', 0)}
+		rows(t)
+		err = cmp.Or(t.err, t.writer.Flush())
+		text = buffer.Bytes()
 	}
 	if err == nil {
 		_, err = w.Write(text)
@@ -61,40 +69,89 @@ func (r Report) Print(w io.Writer, format Format) error {
 	return err
 }
 
-func (r Report) table() ([]byte, error) {
-	var text bytes.Buffer
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	var err error
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			cells[i] = Printable(cell)
-		}
-		_, rowErr := fmt.Fprintln(table, strings.Join(cells, "\t"))
-		err = cmp.Or(err, rowErr)
-	}
-	for _, job := range r.Jobs {
-		row(job.headline())
-		for _, grid := range job.Tables {
-			grid.print(row)
-		}
-		if len(job.Changes) > 0 {
-			row()
-			row("ACTION", "OBJECT", "FROM", "TO", "REASON")
-		}
-		for _, c := range job.Changes {
-			row(c.Action, c.label(), cmp.Or(c.From, "-"), cmp.Or(c.To, "-"), c.Reason)
-		}
-		if len(job.Findings) > 0 {
-			row()
-			row("FINDING", "OBJECT", "MESSAGE")
-		}
-		for _, f := range job.Findings {
-			row(f.Reason, f.label(), f.Message)
+// escapeControls covers those that JSON allows as they are, and that a terminal still obeys.
+func escapeControls(text []byte) []byte {
+	escaped := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if r >= 0x7f && r <= 0xffff && !unicode.IsPrint(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = utf8.AppendRune(escaped, r)
 		}
 	}
-	err = cmp.Or(err, table.Flush())
-	return text.Bytes(), err
+	return escaped
 }
+
+type table struct {
+	writer *tabwriter.Writer
+	err    error
+}
+
+func (t *table) row(cells ...string) { t.paint("", cells...) }
+
+// paint gives the last cell a colour, unless the code is empty.
+func (t *table) paint(code string, cells ...string) {
+	cells = slices.Clone(cells)
+	for i, cell := range cells {
+		if cells[i] = Printable(cell); code != "" && i == len(cells)-1 {
+			cells[i] = "\x1b[" + code + "m" + cells[i] + "\x1b[0m"
+		}
+	}
+	_, err := fmt.Fprintln(t.writer, strings.Join(cells, "\t"))
+	t.err = cmp.Or(t.err, err)
+}
+
+// Print writes the report.
+func (r Report) Print(w io.Writer, format Format) error {
+	return write(w, format, r, func(t *table) {
+		for i, job := range r.Jobs {
+			if i > 0 {
+				t.row()
+			}
+			job.print(t)
+		}
+		workloads, warnings := Grid{{"WORKLOAD", "REPLICAS", "POLICY", "WOULD BE SPLIT"}}, Grid{{"WORKLOAD", "WARNING"}}
+		for _, f := range r.Workloads {
+			var parts []string
+			for _, g := range f.Groups {
+				parts = append(parts, fmt.Sprint(g.Name, " ", g.Pods))
+			}
+			if f.Unplaced > 0 {
+				parts = append(parts, fmt.Sprint("unplaced ", f.Unplaced))
+			}
+			label := Object{f.Kind, f.Namespace, f.Name}.Label()
+			workloads = append(workloads, []string{label, strconv.Itoa(f.Replicas), cmp.Or(f.Policy, "-"), strings.Join(parts, ", ")})
+			for _, warning := range f.Warnings {
+				warnings = append(warnings, []string{label, warning})
+			}
+		}
+		workloads.print(t.row)
+		warnings.print(t.row)
+	})
+}
+
+func (j Job) print(t *table) {
+	t.row(j.headline())
+	for _, grid := range j.Tables {
+		grid.print(t.row)
+	}
+	if len(j.Changes) > 0 {
+		t.row()
+		t.row("ACTION", "OBJECT", "FROM", "TO", "REASON")
+	}
+	for _, c := range j.Changes {
+		t.row(c.Action, c.Label(), cmp.Or(c.From, "-"), cmp.Or(c.To, "-"), c.Reason)
+	}
+	if len(j.Findings) > 0 {
+		t.row()
+		t.row("FINDING", "OBJECT", "MESSAGE")
+	}
+	for _, f := range j.Findings {
+		t.row(f.Reason, f.Label(), f.Message)
+	}
+}
+
+func andMore(n int) string { return fmt.Sprintf("and %d more, which -o json lists", n) }
 
 // maxRows keeps the log of a CronJob on a large cluster readable.
 const maxRows = 200
@@ -105,10 +162,10 @@ func (g Grid) print(row func(cells ...string)) {
 	}
 	row()
 	for _, cells := range g[:min(len(g), 1+maxRows)] {
-		row(slices.Clone(cells)...)
+		row(cells...)
 	}
 	if more := len(g) - 1 - maxRows; more > 0 {
-		row(fmt.Sprintf("and %d more, which -o json lists", more))
+		row(andMore(more))
 	}
 }
 
@@ -123,7 +180,8 @@ func (j Job) headline() string {
 	return fmt.Sprintf("%s: %s (%s). %s", j.Name, j.Result, changes, j.Summary)
 }
 
-func (o Object) label() string {
+// Label reads like pod/shop/web.
+func (o Object) Label() string {
 	return cmp.Or(path.Join(strings.ToLower(o.Kind), o.Namespace, o.Name), "-")
 }
 

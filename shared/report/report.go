@@ -4,6 +4,8 @@ package report
 import (
 	"encoding/json"
 	"time"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
 // Result is how a run ended.
@@ -21,6 +23,8 @@ const (
 // A Report is the output of a command.
 type Report struct {
 	Jobs []Job `json:"jobs"`
+	// Workloads are a plan's.
+	Workloads []scheduling.Forecast `json:"workloads,omitempty"`
 }
 
 // A Job is one run. Results are stored in this form, so it can only gain fields.

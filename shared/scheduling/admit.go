@@ -53,8 +53,8 @@ type Answer struct {
 	// Patch is a JSON Patch, or nil for no change.
 	Patch    []byte
 	Warnings []string
-	// group is the index of the one that a placed pod is sent to.
-	group int
+	// place is where a placed pod is sent.
+	place
 }
 
 var errBehind = errors.New("the ledger is behind")
@@ -102,7 +102,7 @@ func (l *Ledger) Admit(req Request) Answer {
 			placing, err := a.place(ns, p, common)
 			switch {
 			case err == nil:
-				return Answer{Placed, placing, append(answer.Warnings, a.warnings...), a.at.group}
+				return Answer{Placed, placing, append(answer.Warnings, a.warnings...), a.at}
 			case errors.Is(err, errBehind):
 				return Answer{Outcome: Wait}
 			}

@@ -24,6 +24,8 @@ type EgressSettings struct {
 	Refused []string
 	// Wrote says that this run has already written, so the agents may just be behind.
 	Wrote bool
+	// Supposed says that the agents have not seen this cluster, so what they report is no disagreement.
+	Supposed bool
 }
 
 // An EgressPlan is the schedule as it is, and the writes that would improve it.

@@ -115,7 +115,7 @@ func (p *egressPlanner) reportSchedule() (disagreeing int) {
 		p.Report.Differing[name] = e.Reported
 		// An agent compares the text with the kernel's spelling before it reports an address.
 		silent := e.Reported == "" && ip.String() != e.Address
-		if !silent && !holds[[2]string{e.Address, e.Reported}] && e.Reported != p.nodeName(p.nodeOf(i, theirs)) {
+		if !silent && !p.Supposed && !holds[[2]string{e.Address, e.Reported}] && e.Reported != p.nodeName(p.nodeOf(i, theirs)) {
 			if disagreeing++; !p.Wrote {
 				p.notice(e.Object, "Disagreement", "status.egressNode is %q, where we compute %q", e.Reported, ours)
 			}

@@ -165,14 +165,19 @@ func (ns *namespace) newTies(winner *policy, podLabels labels.Labels) []Notice {
 			p.tiesTold = map[corev1.ObjectReference]bool{}
 		}
 		p.tiesTold[winner.object] = true
-		why := "its name comes first"
-		if winner.required != p.required {
-			why = "it is strict"
-		} else if winner.name() == p.name() {
-			why = "its kind comes first"
-		}
 		notices = append(notices, Notice{p.object, "PolicyTie",
-			fmt.Sprintf("%s matches the same pods with the same weight (%d), and places them because %s", winner, p.priority, why)})
+			fmt.Sprintf("%s matches the same pods with the same weight (%d), and places them because %s", winner, p.priority, whyItWins(winner, p))})
 	}
 	return notices
+}
+
+// whyItWins is for two of equal priority.
+func whyItWins(winner, loser *policy) string {
+	switch {
+	case winner.required != loser.required:
+		return "it is strict"
+	case winner.name() == loser.name():
+		return "its kind comes first"
+	}
+	return "its name comes first"
 }

@@ -1,0 +1,97 @@
+// Package inspect is the jobs' read-only side: plan, status and explain. It runs the code of the webhook
+// and the jobs against any reader, and writes nothing.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/shared/api/placementpolicy"
+	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+var core, apps = corev1.SchemeGroupVersion.WithResource, appsv1.SchemeGroupVersion.WithResource
+
+// A View is a cluster, real or supposed, and the jobs that apply to it.
+type View struct {
+	jobs.Preview
+	Jobs []jobs.Job
+	// Configuration names the MutatingWebhookConfiguration.
+	Configuration string
+}
+
+// Plan previews every job, and with workloads plays each Deployment and StatefulSet through admission.
+func (v View) Plan(ctx context.Context, workloads bool) (r report.Report, err error) {
+	r.Jobs = []report.Job{}
+	for _, job := range v.Jobs {
+		r.Jobs = append(r.Jobs, v.Run(ctx, job))
+	}
+	if workloads {
+		r.Workloads, err = v.forecast(ctx)
+	}
+	return r, err
+}
+
+func feed[T any](ctx context.Context, v View, ledger *scheduling.Ledger, resource schema.GroupVersionResource, fact func(*T) scheduling.Fact) error {
+	err := cluster.Each(ctx, v.Reader, cluster.Query{Resource: resource}, func(object *T) { ledger.Set(fact(object)) })
+	if apierrors.IsNotFound(err) { // the CRD is not installed
+		return nil
+	}
+	return err
+}
+
+// ledger is the webhook's, with the nodes and policies and no pods.
+func (v View) ledger(ctx context.Context) (*scheduling.Ledger, error) {
+	ledger := scheduling.NewLedger()
+	return ledger, cmp.Or(
+		feed[unstructured.Unstructured](ctx, v, ledger, placementpolicy.Resource, scheduling.PlacementPolicyFact),
+		feed[unstructured.Unstructured](ctx, v, ledger, podsplit.Resource, scheduling.PodSplitFact),
+		feed(ctx, v, ledger, core("nodes"), scheduling.Balancer{}.NodeFact),
+	)
+}
+
+// forecast leaves out the workloads that no policy touches.
+func (v View) forecast(ctx context.Context) (all []scheduling.Forecast, err error) {
+	webhook, err := cluster.ReadWebhook(ctx, v.Reader, v.Configuration)
+	if err != nil {
+		return nil, err
+	}
+	ledger, err := v.ledger(ctx)
+	if err = cmp.Or(err, feed(ctx, v, ledger, core("persistentvolumes"), scheduling.VolumeFact), feed(ctx, v, ledger, core("persistentvolumeclaims"), scheduling.ClaimFact)); err != nil {
+		return nil, err
+	}
+	play := func(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, replicas *int32, now time.Time) {
+		if !webhook.Serves(meta.Namespace) {
+			return
+		}
+		object := corev1.ObjectReference{Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID}
+		if f := ledger.Play(object, template, int(ptr.Deref(replicas, 1)), now); f.Policy != "" || len(f.Warnings) > 0 {
+			all = append(all, f)
+		}
+	}
+	err = cmp.Or(
+		cluster.Each(ctx, v.Reader, cluster.Query{Resource: apps("deployments")}, func(d *appsv1.Deployment) {
+			play("Deployment", &d.ObjectMeta, &d.Spec.Template, d.Spec.Replicas, v.Now)
+		}),
+		cluster.Each(ctx, v.Reader, cluster.Query{Resource: apps("statefulsets")}, func(s *appsv1.StatefulSet) {
+			ledger.Set(scheduling.StatefulSetFact(s))
+			play("StatefulSet", &s.ObjectMeta, &s.Spec.Template, s.Spec.Replicas, v.Now)
+		}),
+	)
+	slices.SortStableFunc(all, func(a, b scheduling.Forecast) int { return cmp.Compare(a.Namespace, b.Namespace) })
+	return all, err
+}

@@ -1,0 +1,28 @@
+package report
+
+import (
+	"io"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+)
+
+// An Explanation is what each rule made of one object.
+type Explanation struct {
+	Object
+	Verdicts []scheduling.Verdict `json:"verdicts"`
+}
+
+// Print writes it.
+func (e Explanation) Print(w io.Writer, format Format) error {
+	return write(w, format, e, func(t *table) {
+		if t.row(e.Label()); len(e.Verdicts) == 0 {
+			t.row("No rule has anything to say about it.")
+			return
+		}
+		t.row()
+		t.row("RULE", "DECIDES", "WHY")
+		for _, v := range e.Verdicts {
+			t.row(v.Rule, map[bool]string{true: "yes", false: "no"}[v.Decides], v.Why)
+		}
+	})
+}
