@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
@@ -25,6 +26,7 @@ func (m *policyMender) fallBack() (marks []podsplit.Fallback, marked bool) {
 		stored[fallbackKey{f.Workload, f.Group}] = f
 	}
 	for _, w := range m.workloads {
+		m.releaseOrphans(w)
 		for group := range m.policy.groups {
 			key := fallbackKey{w.label, m.groupName(group)}
 			mark, keep, fresh := m.markFor(w, group, stored[key])
@@ -46,6 +48,15 @@ func (m *policyMender) fallBack() (marks []podsplit.Fallback, marked bool) {
 	return marks[:min(len(marks), podsplit.MaxFallbacks)], marked
 }
 
+// releaseOrphans deletes pods that wait for a group which the policy no longer has.
+func (m *policyMender) releaseOrphans(w *workload) {
+	for _, pod := range w.pods {
+		if pod.node == "" && pod.group < 0 && pod.tenant != nil && !pod.waiting.IsZero() && m.Now.Sub(pod.waiting) >= *m.policy.fallbackAfter && len(strip(pod.pod()).added.Required) > 0 {
+			m.giveUpOn(pod)
+		}
+	}
+}
+
 // markFor takes the stored mark, which may be the zero one.
 func (m *policyMender) markFor(w *workload, group int, mark podsplit.Fallback) (_ podsplit.Fallback, keep, fresh bool) {
 	var waiting []*placedPod
@@ -65,7 +76,7 @@ func (m *policyMender) markFor(w *workload, group int, mark podsplit.Fallback) (
 		return mark, true, true
 	case mark.Workload == "" || m.Now.Sub(mark.Until.Time) > longestFallback:
 		return mark, false, false
-	case mark.NoRoom && m.hasRoomAgain(w, group):
+	case mark.NoRoom && len(waiting) == 0 && m.hasRoomAgain(w, group):
 		return mark, false, false
 	case active:
 		for _, pod := range waiting {
@@ -82,15 +93,17 @@ func (m *policyMender) hasRoomAgain(w *workload, group int) bool {
 
 // giveUpOn deletes a pod that has no node, if its successor would be sent somewhere better.
 func (m *policyMender) giveUpOn(pod *placedPod) {
-	if !m.AllowEvictions || whyNotReplaced(pod.owner) != "" {
+	if !m.AllowEvictions || pod.whyNotReplaced() != "" {
 		return
 	}
 	to, commit := m.replacement(pod)
 	if to == pod.group || to >= 0 && m.policy.unavailableTo(pod.workload.label, to, m.Now) {
 		return
 	}
-	// A group that failed this workload within the hour gets its pods only for a node that is there. Or one that fits nowhere would go round and round.
-	if _, failed := m.policy.unavailable[fallbackKey{pod.workload.label, m.groupName(to)}]; failed && m.roomIn(to, m.demandIn(pod, to)) == nil {
+	// A group that has failed this workload, and has no room, gets a pod only after that pod has waited its
+	// interval. Or one that fits nowhere would go round and round.
+	i := slices.IndexFunc(m.policy.status.Fallbacks, func(f podsplit.Fallback) bool { return f.Workload == pod.workload.label && f.Group == m.groupName(to) })
+	if i >= 0 && m.Now.Sub(pod.waiting) < m.interval(m.policy.status.Fallbacks[i].Failures, longestFallback) && m.roomIn(to, m.demandIn(pod, to)) == nil {
 		return
 	}
 	commit()
@@ -103,12 +116,14 @@ func (m *policyMender) giveUpOn(pod *placedPod) {
 }
 
 // whyNotReplaced is empty if a controller makes a new pod for one that goes, at no cost.
-func whyNotReplaced(o owner) string {
-	switch {
-	case o.kind == noOwner:
+func (p *placedPod) whyNotReplaced() string {
+	switch policy := p.model.Spec.RestartPolicy; {
+	case p.owner.kind == noOwner:
 		return "has no controller"
-	case o.kindName == "Job":
+	case p.owner.kindName == "Job":
 		return "belongs to a Job"
+	case policy != "" && policy != corev1.RestartPolicyAlways:
+		return "runs to completion"
 	}
 	return ""
 }

@@ -83,6 +83,8 @@ type cohort struct {
 	byOrdinal bool
 	// wanted and counts are by group. Pods with no node count where they were sent.
 	wanted, counts []int
+	// lasting is the same without the pods that run to completion, which come and go.
+	lasting *cohort
 	// recounted says that this plan has a pod count for another group than the ledger does.
 	recounted bool
 }
@@ -135,6 +137,7 @@ func (s *Survey) Mend(settings MendSettings, memory MendMemory) MendPlan {
 		status := pm.count()
 		fallbacks, marked := pm.fallBack()
 		pm.recallProbe()
+		pm.recallMoves()
 		for _, c := range pm.cohorts {
 			pm.bringBack(c)
 			pm.renumber(c)
@@ -190,15 +193,41 @@ func (m *policyMender) sort(pods []*surveyedPod) {
 			key = placed.owner.uid
 		}
 		if cohorts[key] == nil {
-			cohorts[key] = &cohort{key: fmt.Sprint(p.object.UID, "/", p.generation, "/", key), byOrdinal: byOrdinal}
+			cohorts[key] = &cohort{key: m.keyPrefix() + string(key), byOrdinal: byOrdinal}
 			m.cohorts = append(m.cohorts, cohorts[key])
 		}
 		cohorts[key].pods = append(cohorts[key].pods, placed)
 	}
 	m.workloads = slices.SortedFunc(maps.Values(workloads), func(a, b *workload) int { return cmp.Compare(a.label, b.label) })
 	for _, c := range m.cohorts {
+		c.lasting = &cohort{pods: slices.DeleteFunc(slices.Clone(c.pods), (*placedPod).passes), byOrdinal: c.byOrdinal}
 		m.tally(c)
+		m.tally(c.lasting)
 	}
+}
+
+func (m *policyMender) keyPrefix() string {
+	return fmt.Sprint(m.policy.object.UID, "/", m.policy.generation, "/")
+}
+
+func (p *placedPod) passes() bool { return p.owner.kind != noOwner && p.whyNotReplaced() != "" }
+
+// shift counts a pod of the one group for the other.
+func (c *cohort) shift(from, to int) {
+	for _, counts := range [][]int{c.counts, c.lasting.counts} {
+		if counts[to]++; from >= 0 {
+			counts[from]--
+		}
+	}
+}
+
+// spares and lacks hold only if they do both with the passing pods and without.
+func (c *cohort) spares(group int) bool {
+	return group < 0 || c.counts[group] > c.wanted[group] && c.lasting.counts[group] > c.lasting.wanted[group]
+}
+
+func (c *cohort) lacks(group int) bool {
+	return c.counts[group] < c.wanted[group] && c.lasting.counts[group] < c.lasting.wanted[group]
 }
 
 func (m *policyMender) tally(c *cohort) {

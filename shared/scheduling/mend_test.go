@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"pgregory.net/rapid"
 
@@ -106,8 +107,8 @@ func (e *estate) off() int { return e.survey().Mend(e.settings, MendMemory{}).Po
 
 func TestAfterRenumberingAScaleDownNeverLeavesASplitFurtherOff(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		e := drawMess(t, "")
-		expect(t, "pods go with rebalancing off", strings.Contains(e.mend(), "e,"), false)
+		e := drawMess(t, fallsBack)
+		expect(t, "pods go with rebalancing off", strings.Contains(e.mend(), EvictPod), false)
 		expect(t, "a second run", e.mend(), "")
 		for size, off := e.replicas["web"], e.off(); size > 0; size-- {
 			e.shrink("web", size-1)
@@ -178,6 +179,7 @@ func TestWhatHoldsAMisplacedPod(t *testing.T) {
 		"a missing pod":        {func(e *estate) { e.replicas["web"]++ }, 0, "is not ready, or is changing"},
 		"a rollout":            {func(e *estate) { e.put(1, "spot", of("web", 2)) }, 0, "is not ready, or is changing"},
 		"a Job":                {all(ownedBy("Job", "j")), 0, "belongs to a Job"},
+		"a workflow's step":    {all(func(p *corev1.Pod) { p.Spec.RestartPolicy = corev1.RestartPolicyNever }), 0, "runs to completion"},
 		"no controller":        {all(func(p *corev1.Pod) { p.OwnerReferences = nil }), 0, "has no controller"},
 		"another controller":   {all(ownedBy("CloneSet", "c")), 3, ""},
 		"not safe to evict":    {all(annotated(api.SafeToEvictAnnotation, "false")), 0, "not safe to evict"},
@@ -310,14 +312,89 @@ func TestFallbackDeletesOnlyWhatWillBeReplacedSomewhereBetter(t *testing.T) {
 	}
 }
 
-func TestAPodThatFitsNowhereTriesAnotherGroupAtMostHourly(t *testing.T) {
+func TestAPodThatFitsNowhereTriesOtherGroupsLessAndLessOften(t *testing.T) {
 	e := newEstate(t, fallsBack+"rebalance: true, "+halves)
 	e.room = map[string]int{"on-demand": 0, "spot": 0}
 	e.deploy("web", 1, "")
-	deletions := 0
-	for range 600 {
-		deletions += strings.Count(e.mend(), "delete")
+	var deletions [2]int
+	for minute := range 600 {
+		deletions[minute/300] += strings.Count(e.mend(), "delete")
 		e.pass(time.Minute)
 	}
-	expect(t, "deletions in ten hours", deletions, 9)
+	if deletions[0] == 0 || deletions[1] > 5 {
+		t.Errorf("deletions in the first and second five hours: %v", deletions)
+	}
+}
+
+func TestPodsThatWaitForARemovedGroupAreReleased(t *testing.T) {
+	e := newEstate(t, fallsBack+halves)
+	e.deploy("web", 4, "")
+	e.lose("spot")
+	e.policy = splitObject(fallsBack+groups("on-demand weight: 1"), "")
+	e.pass(2 * time.Minute)
+	e.mend()
+	expect(t, "running", e.on("on-demand"), 4)
+}
+
+func TestAGroupThatFailedOnceIsSoonAskedAgain(t *testing.T) {
+	e := newEstate(t, fallsBack+halves)
+	e.room["on-demand"] = 0
+	e.deploy("web", 2, "")
+	e.pass(2 * time.Minute)
+	e.evictions(10)
+	e.lose("spot")
+	for minute := 0; e.pods[0].Annotations[api.GroupAnnotation] != "on-demand"; minute++ {
+		expect(t, "it takes under ten minutes", minute < 10, true)
+		e.evictions(1)
+	}
+}
+
+func TestAMissIsRememberedWhileTheEvictedPodIsStillEnding(t *testing.T) {
+	e := newEstate(t, "rebalance: true, mode: Preferred, "+groups("spot weight: 1"))
+	e.landOn = "on-demand"
+	e.put(1, "", ownedBy("StatefulSet", "db"), named("db-0"))
+	evictions := 0
+	for range 30 {
+		if strings.Contains(e.mend(), EvictPod) {
+			evictions++
+			e.pods[0].DeletionTimestamp = new(metav1.NewTime(e.settings.Now))
+			e.pass(10 * time.Minute)
+			e.mend()
+			e.pods[0].DeletionTimestamp = nil
+		}
+		e.pass(time.Minute)
+	}
+	expect(t, "evictions", evictions, 3)
+}
+
+func TestOtherWorkloadsOfAPoolEvictNothingByComingAndGoing(t *testing.T) {
+	for name, stir := range map[string]func(*estate){
+		"a rollout": func(e *estate) { e.put(1, "", of("api", 2)) },
+		"Jobs":      func(e *estate) { e.put(4, "on-demand", ownedBy("Job", "nightly")) },
+	} {
+		e := newEstate(t, "rebalance: true, scope: Namespace, "+halves)
+		e.deploy("web", 8, "on-demand")
+		e.deploy("api", 8, "spot")
+		stir(e)
+		expect(t, name, len(e.evictions(3)), 0)
+	}
+}
+
+func TestScalingAfterAMoveIsNoMiss(t *testing.T) {
+	e := newEstate(t, "rebalance: true, "+halves)
+	e.deploy("web", 20, "on-demand")
+	e.mend()
+	e.shrink("web", 19)
+	expect(t, "evictions", fmt.Sprint(e.evictions(3)), "[0:4]")
+}
+
+func TestAStatefulSetGoesStraightWhereItCanAndNoDetourIsAMiss(t *testing.T) {
+	for nodes, want := range map[string]int{"cbaaa": 1, "bbaab": 2} {
+		e := newEstate(t, "rebalance: true, "+groups("a weight: 1", "b weight: 1", "c weight: 1"))
+		e.room = map[string]int{"a": 9, "b": 9, "c": 9}
+		for i, node := range nodes {
+			e.put(1, string(node), ownedBy("StatefulSet", "db"), named(fmt.Sprint("db-", i)))
+		}
+		expect(t, nodes, fmt.Sprint(len(e.evictions(4)), e.off()), fmt.Sprint(want, 0))
+	}
 }

@@ -116,7 +116,7 @@ func (m *policyMender) balanced(status PolicyStatus) metav1.Condition {
 	case active >= 0:
 		f := status.Fallbacks[active]
 		return condition("Balanced", "", "FallingBack", fmt.Sprintf("%s is unavailable to %s; status.fallbacks lists all", f.Group, f.Workload))
-	case slices.ContainsFunc(status.Groups, func(g podsplit.GroupStatus) bool { return g.Pending > 0 }):
+	case m.bound(-1, false) > 0 || slices.ContainsFunc(status.Groups, func(g podsplit.GroupStatus) bool { return g.Pending > 0 }):
 		return condition("Balanced", "", "PodsPending", "some pods have no node yet")
 	case status.off == 0:
 		return condition("Balanced", "Balanced", "", "")

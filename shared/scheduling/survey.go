@@ -101,7 +101,7 @@ func (s *Survey) AddPod(pod *corev1.Pod) {
 func (s *Survey) modelOf(pod *corev1.Pod) *corev1.Pod {
 	model := corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences, Annotations: map[string]string{}},
-		Spec:       corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations},
+		Spec:       corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations, RestartPolicy: pod.Spec.RestartPolicy},
 	}
 	for _, key := range modelAnnotations {
 		if value, has := pod.Annotations[key]; has {
