@@ -1,4 +1,4 @@
-// Package programs finds or makes the binaries of the test cluster.
+// Package programs finds or makes the binaries of the test cluster, and promtool.
 package programs
 
 import (
@@ -39,7 +39,7 @@ type Say func(format string, args ...any)
 // from conda-forge if micromamba is there, else one built from Go modules.
 func Find(ctx context.Context, say Say) (string, error) {
 	if dir := strings.TrimSpace(os.Getenv(AssetsVariable)); dir != "" {
-		if err := complete(dir); err != nil {
+		if err := complete(dir, all); err != nil {
 			return "", fmt.Errorf("%s: %w", AssetsVariable, err)
 		}
 		return filepath.Abs(dir)
@@ -60,9 +60,9 @@ func Root(ctx context.Context) (string, error) {
 	return strings.TrimSpace(dir), err
 }
 
-func complete(dir string) error {
+func complete(dir string, names []string) error {
 	var missing []string
-	for _, name := range all {
+	for _, name := range names {
 		if _, err := exec.LookPath(dir + "/" + name); err != nil {
 			missing = append(missing, name)
 		}
@@ -75,7 +75,7 @@ func complete(dir string) error {
 
 // cached returns the bin folder of a cache entry, which fill makes if need be. The entry is named
 // by its recipe, and a lock lets one process make it while the others wait.
-func cached(ctx context.Context, source, recipe string, say Say, fill func(entry string) error) (string, error) {
+func cached(ctx context.Context, source, recipe string, names []string, say Say, fill func(entry string) error) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
@@ -98,7 +98,7 @@ func cached(ctx context.Context, source, recipe string, say Say, fill func(entry
 	}
 
 	bin, done := filepath.Join(entry, "bin"), filepath.Join(entry, "done")
-	if _, err := os.Stat(done); errors.Join(err, complete(bin)) == nil {
+	if _, err := os.Stat(done); errors.Join(err, complete(bin, names)) == nil {
 		return bin, nil
 	}
 	// Without the marker, what is there was interrupted.
@@ -108,7 +108,7 @@ func cached(ctx context.Context, source, recipe string, say Say, fill func(entry
 	if err := fill(entry); err != nil {
 		return "", err
 	}
-	if err := complete(bin); err != nil {
+	if err := complete(bin, names); err != nil {
 		return "", err
 	}
 	return bin, os.WriteFile(done, nil, 0o600)

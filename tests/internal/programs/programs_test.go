@@ -41,7 +41,7 @@ func TestTheCacheIsFilledOnceAndNotTrustedAfterAFailure(t *testing.T) {
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	var fills atomic.Int32
 	get := func(outcome error) error {
-		_, err := cached(t.Context(), "test", "recipe", t.Logf, func(entry string) error {
+		_, err := cached(t.Context(), "test", "recipe", all, t.Logf, func(entry string) error {
 			fills.Add(1)
 			return errors.Join(writePrograms(filepath.Join(entry, "bin"), all...), outcome)
 		})

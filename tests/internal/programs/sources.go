@@ -17,7 +17,7 @@ import (
 var condaPackages = []string{"kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm=4"}
 
 func fromConda(ctx context.Context, micromamba string, say Say) (string, error) {
-	return cached(ctx, "conda", strings.Join(condaPackages, " "), say, func(entry string) error {
+	return cached(ctx, "conda", strings.Join(condaPackages, " "), all, say, func(entry string) error {
 		say("installing the control plane from conda-forge into %s", entry)
 		args := []string{"create", "--yes", "--quiet", "--prefix", entry, "--override-channels", "--channel", "conda-forge"}
 		_, err := process.Output(exec.CommandContext(ctx, micromamba, append(args, condaPackages...)...))
@@ -25,22 +25,29 @@ func fromConda(ctx context.Context, micromamba string, say Say) (string, error) 
 	})
 }
 
-func fromModules(ctx context.Context, say Say) (string, error) {
+// nestedModule returns the folder of a module under tests, and the text that pins what it builds.
+func nestedModule(ctx context.Context, name string) (dir, recipe string, err error) {
 	root, err := Root(ctx)
+	if err != nil {
+		return "", "", err
+	}
+	dir = filepath.Join(root, "tests", name)
+	for _, file := range []string{"go.mod", "go.sum"} {
+		text, err := os.ReadFile(filepath.Join(dir, file))
+		if err != nil {
+			return "", "", err
+		}
+		recipe += string(text)
+	}
+	return dir, recipe, nil
+}
+
+func fromModules(ctx context.Context, say Say) (string, error) {
+	module, recipe, err := nestedModule(ctx, "controlplane")
 	if err != nil {
 		return "", err
 	}
-	module := filepath.Join(root, "tests", "controlplane")
-	var recipe []byte
-	for _, name := range []string{"go.mod", "go.sum"} {
-		text, err := os.ReadFile(filepath.Join(module, name))
-		if err != nil {
-			return "", err
-		}
-		recipe = append(recipe, text...)
-	}
-
-	return cached(ctx, "go", string(recipe), say, func(entry string) error {
+	return cached(ctx, "go", recipe, all, say, func(entry string) error {
 		say("building Kubernetes, etcd and Helm into %s; this happens once, and takes up to 20 minutes on two cores", entry)
 		defer heartbeat(say)()
 		bin := filepath.Join(entry, "bin")
