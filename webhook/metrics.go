@@ -70,3 +70,18 @@ func (m *metrics) declare(resource string) {
 		m.failOpens.WithLabelValues(resource, reason)
 	}
 }
+
+// declareReady is for alerts: Prometheus also scrapes a pod that the Service keeps admission calls from.
+func (m *metrics) declareReady(ready func() error) {
+	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "evenkeel_ready",
+		Help: "1 while /readyz passes.",
+	}, func() float64 { return oneIf(ready() == nil) })
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

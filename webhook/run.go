@@ -67,11 +67,17 @@ func Run(ctx context.Context, settings config.Webhook, cluster *rest.Config, cer
 		// Not waited for: a reflector may sleep out its back-off, and has nothing to finish.
 		go f.run(background)
 	}
+	results := newResultWatches()
+	for _, w := range results {
+		go w.run(background, clients.typed.CoreV1().ConfigMaps(string(settings.Namespace)))
+	}
 	running.Go(func() { books.expireUntil(background) })
 	running.Go(func() { certificates.Run(background) })
 
 	log.Info("listening", "webhook", admission.Addr().String(), "health", health.Addr().String())
-	return newServer(settings, books, feeds, certificates, log).serve(ctx, admission, health)
+	server := newServer(settings, books, feeds, certificates, log)
+	server.metrics.registry.MustRegister(jobCollector(results))
+	return server.serve(ctx, admission, health)
 }
 
 func newServer(settings config.Webhook, books *books, feeds feeds, certificates Certificates, log *slog.Logger) *server {
@@ -91,7 +97,7 @@ func newServer(settings config.Webhook, books *books, feeds feeds, certificates 
 			logLimit: rate.Sometimes{First: 10, Interval: time.Second},
 		})
 	}
-	return &server{
+	s := &server{
 		routes:        routes,
 		synced:        feeds.started,
 		certificates:  certificates,
@@ -99,4 +105,6 @@ func newServer(settings config.Webhook, books *books, feeds feeds, certificates 
 		shutdownDelay: settings.ShutdownDelay,
 		log:           log,
 	}
+	metrics.declareReady(s.ready)
+	return s
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/evenkeel-k8s/evenkeel/jobs"
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
 	"github.com/evenkeel-k8s/evenkeel/shared/report"
@@ -30,6 +31,7 @@ type totals struct {
 	Busiest        int `json:"busiest"`
 	PlannedBusiest int `json:"plannedBusiest"`
 	Moves          int `json:"moves"`
+	api.EgressTotals
 }
 
 type details struct {
@@ -48,6 +50,7 @@ func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 	decided := s.cluster.Plan(settings)
 
 	sums := totals{Mode: s.settings.Mode, Egresses: len(decided.Report.Schedule), Members: len(decided.Report.Nodes)}
+	sums.UnassignedCount = new(len(decided.Report.Unassigned))
 	for _, node := range decided.Report.Nodes {
 		sums.Addresses += node.Load
 		sums.Busiest, sums.PlannedBusiest = max(sums.Busiest, node.Load), max(sums.PlannedBusiest, node.PlannedLoad)

@@ -4,6 +4,13 @@ package api
 // depend on the Helm release, so that a run by hand finds the same two.
 func JobObjectName(job string) string { return "evenkeel-" + job }
 
+// JobNames lists every job, and so bounds the results that the webhook reads and its metrics' labels.
+func JobNames() []string { return []string{EgressJob, LBJob, "nodepools", "placement", "typha"} }
+
+// ScheduleAnnotation is on the ConfigMap of a job that is meant to store results, and holds
+// "CRON_TZ=ZONE SCHEDULE". The chart writes it, and the webhook tells from it when a run is due.
+const ScheduleAnnotation = "evenkeel.io/schedule"
+
 // The keys of a job's ConfigMap. Both hold JSON.
 const (
 	// ResultKey is the last run's report.
@@ -11,6 +18,15 @@ const (
 	// MemoryKey is what the job keeps from one run to the next.
 	MemoryKey = "memory.json"
 )
+
+// EgressJob is the job whose details the webhook's metrics read.
+const EgressJob = "egress"
+
+// EgressTotals is the part of those details that they read. It is stored at any size of cluster.
+type EgressTotals struct {
+	// UnassignedCount counts the Egresses that have no node. It is nil if the run did not get that far.
+	UnassignedCount *int `json:"unassignedCount"`
+}
 
 // LBJob is the job whose memory node admission reads.
 const LBJob = "lbip"

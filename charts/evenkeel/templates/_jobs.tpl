@@ -20,6 +20,17 @@ A job is a key under jobs in the values, and a file _job-NAME.tpl that defines e
 {{- toJson $jobs -}}
 {{- end -}}
 
+{{/* Those of them that store results, which a dry run does not. */}}
+{{- define "evenkeel.storingJobs" -}}
+{{- $jobs := dict -}}
+{{- range $name, $job := include "evenkeel.enabledJobs" . | fromJson -}}
+{{- if not $job.dryRun -}}
+{{- $_ := set $jobs $name $job -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $jobs -}}
+{{- end -}}
+
 {{/* A job's variables. Takes (list name job). */}}
 {{- define "evenkeel.job.env" -}}
 {{- $job := last . -}}

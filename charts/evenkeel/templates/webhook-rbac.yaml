@@ -42,13 +42,12 @@
   resourceNames: [{{ include "evenkeel.webhook.secret" . | quote }}]
   verbs: [get, list, watch, update]
 {{- end }}
-{{- if and (include "evenkeel.lbip.admitsNodes" .) .Values.jobs.lbip.probePort }}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [evenkeel-lbip]
+  resourceNames:
+    {{- range $job, $_ := omit .Values.jobs "defaults" }}
+    - evenkeel-{{ $job }}
+    {{- end }}
   verbs: [list, watch]
 {{- end }}
-{{- end }}
-{{- with include "evenkeel.webhook.ownRules" . }}
-{{- include "evenkeel.grant" (dict "root" $ "name" $name "account" $name "namespace" $.Release.Namespace "rules" .) }}
-{{- end }}
+{{- include "evenkeel.grant" (dict "root" . "name" $name "account" $name "namespace" .Release.Namespace "rules" (include "evenkeel.webhook.ownRules" .)) }}

@@ -1,0 +1,95 @@
+package webhook
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+)
+
+// clockSkew keeps a run on a node whose clock is behind from seeming to precede its own turn.
+const clockSkew = 10 * time.Second
+
+var endings = []report.Result{report.Done, report.Skipped, report.Degraded, report.Failed}
+
+// A storedResult is what the metrics need of a job's ConfigMap.
+type storedResult struct {
+	// last is nil if the job never ran, or its result is damaged.
+	last    *lastRun
+	damaged bool
+	// due is when the next run should start, as a Unix time, and 0 if no schedule is known.
+	due float64
+}
+
+type lastRun struct {
+	result   report.Result
+	started  time.Time
+	deferred int
+	// unassigned is nil but for an egress run that got as far as a schedule.
+	unassigned *int
+}
+
+func readResult(job string, object *corev1.ConfigMap) *storedResult {
+	stored := &storedResult{}
+	if text := object.Data[api.ResultKey]; text != "" {
+		stored.last = readLastRun(job, text)
+		stored.damaged = stored.last == nil
+	}
+	since := scheduledSince(object)
+	if stored.last != nil && stored.last.started.Add(clockSkew).After(since) {
+		since = stored.last.started.Add(clockSkew)
+	}
+	stored.due = nextTurn(object.Annotations[api.ScheduleAnnotation], since)
+	return stored
+}
+
+func readLastRun(job, text string) *lastRun {
+	var run report.Job
+	if json.Unmarshal([]byte(text), &run) != nil || !slices.Contains(endings, run.Result) || run.Time.IsZero() {
+		return nil
+	}
+	last := &lastRun{result: run.Result, started: run.Time, deferred: run.Deferred}
+	var totals api.EgressTotals
+	if job == api.EgressJob && json.Unmarshal(run.Details, &totals) == nil {
+		last.unassigned = totals.UnassignedCount
+	}
+	return last
+}
+
+// scheduledSince is when the schedule's writer last changed the object. A job that was just enabled
+// owes no earlier run, and unlike a time of our own this one outlasts a restart.
+func scheduledSince(object *corev1.ConfigMap) time.Time {
+	since := object.CreationTimestamp.Time
+	for _, entry := range object.ManagedFields {
+		if entry.Time != nil && entry.Time.After(since) && entry.FieldsV1 != nil &&
+			strings.Contains(entry.FieldsV1.GetRawString(), `"f:`+api.ScheduleAnnotation+`"`) {
+			since = entry.Time.Time
+		}
+	}
+	return since
+}
+
+// nextTurn does without config.Schedule, which refuses a date that never comes. In a CronJob that
+// is a job to be run by hand, which is never late.
+func nextTurn(text string, after time.Time) float64 {
+	// The library panics on a zone with nothing after it.
+	if !strings.Contains(text, " ") {
+		return 0
+	}
+	schedule, err := cron.ParseStandard(text)
+	if err != nil {
+		return 0
+	}
+	next := schedule.Next(after)
+	if next.IsZero() {
+		return math.Inf(1)
+	}
+	return float64(next.Unix())
+}
