@@ -61,6 +61,34 @@ webhook:
   podAnnotations: {}
   podLabels: {}
 
+# Both need the Prometheus Operator's CRDs.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    # Labels by which your Prometheus selects it, such as release: kube-prometheus-stack.
+    labels: {}
+    # Such as 30s. Empty is Prometheus's own.
+    interval: ""
+  # A PrometheusRule.
+  alerts:
+    enabled: false
+    # Labels by which your Prometheus selects it.
+    labels: {}
+    # Labels on every alert, for routing. A severity here replaces ours.
+    alertLabels: {}
+    # Alert when the certificate has fewer days left. Lower it for an issuer that renews later than that.
+    certificateDays: 14
+
+# Closes every port of our pods but the webhook's two. Outgoing traffic is left as it is.
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may make admission calls. Empty is anyone, since no selector fits every
+  # cluster's API server. A list that leaves it out stops all placement.
+  admissionFrom: []
+  # Peers that may read metrics. Empty is anyone.
+  # - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  metricsFrom: []
+
 # Run all enabled jobs in one Deployment, in place of the CronJobs. It allows schedules such as
 # "@every 10s". Its pod takes jobs.defaults, and its ServiceAccount has the rights of all those jobs.
 cron:

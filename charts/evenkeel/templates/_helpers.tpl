@@ -36,6 +36,13 @@ labels:
   {{- include "evenkeel.labels" $root | nindent 2 }}
 {{- end -}}
 
+{{/* The same, with more labels. Ours win. Takes (list $ name labels). */}}
+{{- define "evenkeel.labelledMetadata" -}}
+{{- $metadata := include "evenkeel.metadata" (initial .) | fromYaml -}}
+{{- $_ := merge $metadata.labels (include "evenkeel.texts" (last .) | fromYaml) -}}
+{{- toYaml $metadata -}}
+{{- end -}}
+
 {{/* A scalar as text. Helm reads whole numbers as floats, and would print 20261225 with an exponent. */}}
 {{- define "evenkeel.text" -}}
 {{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}

@@ -1,0 +1,97 @@
+{{- /* With --reuse-values, a release may lack any of these keys. */ -}}
+{{- $values := dig "alerts" dict (.Values.monitoring | default dict) -}}
+{{- if $values.enabled -}}
+
+{{- /* Prometheus's own templates are only these strings. All other braces below are Helm's. */ -}}
+{{- $jobName := "{{ $labels.job_name }}" -}}
+{{- $resource := "{{ $labels.resource }}" -}}
+{{- $reason := "{{ $labels.reason }}" -}}
+{{- $hook := "{{ $labels.name }}" -}}
+{{- $count := "{{ $value }}" -}}
+{{- $duration := "{{ $value | humanizeDuration }}" -}}
+
+{{- $namespace := .Release.Namespace -}}
+{{- $ours := printf "namespace=%q" $namespace -}}
+{{- $labels := include "evenkeel.texts" $values.alertLabels | fromYaml -}}
+{{- $warning := merge (dict) $labels (dict "namespace" $namespace "severity" "warning") | toJson -}}
+{{- $critical := merge (dict) $labels (dict "namespace" $namespace "severity" "critical") | toJson -}}
+{{- $jobs := include "evenkeel.storingJobs" . | fromJson -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "evenkeel.labelledMetadata" (list . (include "evenkeel.name" .) $values.labels) | nindent 2 }}
+spec:
+  groups:
+    - name: evenkeel
+      rules:
+        - alert: EvenkeelFailingOpen
+          expr: sum by (resource, reason) (increase(evenkeel_fail_open_total{ {{- $ours }}}[10m])) > 0
+          labels: {{ $warning }}
+          annotations:
+            summary: "Evenkeel admitted {{ $resource }} without placement: {{ $reason }}."
+            description: The webhook's log has the cause.
+
+        - alert: EvenkeelWebhookDown
+          expr: absent(evenkeel_ready{ {{- $ours }}} == 1)
+          for: 5m
+          labels: {{ $critical }}
+          annotations:
+            summary: Evenkeel's webhook is down, not ready or not scraped.
+            description: While it is down, pods are {{ eq .Values.webhook.podFailurePolicy "Fail" | ternary "refused" "created without placement" }}.
+
+        - alert: EvenkeelWebhookUnreachable
+          expr: sum by (name) (increase(apiserver_admission_webhook_fail_open_count{name=~"(pods|nodes)[.]evenkeel[.]io"}[10m])) > 0
+          labels: {{ $warning }}
+          annotations:
+            summary: "The API server went on without an answer from {{ $hook }}."
+            description: If the webhook is ready, check firewalls, NetworkPolicies and caBundle.
+
+        - alert: EvenkeelCertificateExpiring
+          # It is 0 until there is a certificate.
+          expr: min(evenkeel_certificate_expiry_timestamp_seconds{ {{- $ours }}} > 0) - time() < {{ $values.certificateDays | default 14 }} * 86400
+          for: 15m
+          labels: {{ $critical }}
+          annotations:
+            summary: "Evenkeel's certificate has {{ $duration }} left."
+            description: It should have been renewed by now. Once it expires, the API server cannot call the webhook.
+        {{- if $jobs }}
+
+        - alert: EvenkeelJobFailing
+          expr: max by (job_name) (evenkeel_job_last_result{ {{- $ours }}, job_name=~"{{ keys $jobs | sortAlpha | join "|" }}", result="failed"}) == 1
+          for: 15m
+          labels: {{ $warning }}
+          annotations:
+            summary: "Evenkeel's {{ $jobName }} job is failing."
+            description: "The ConfigMap evenkeel-{{ $jobName }} has the cause."
+
+        - alert: EvenkeelJobSilent
+          # A job is late, or nothing says when it is due.
+          expr: |-
+            count by (job_name) (
+              {{- range $i, $name := keys $jobs | sortAlpha }}
+              {{- $job := get $jobs $name }}
+              {{- $own := printf "{%s, job_name=%q}" $ours $name }}
+              {{- $deadline := (ternary $.Values.jobs.defaults $job $.Values.cron.enabled).activeDeadlineSeconds }}
+              {{- /* A turn may wait for the run before it, start late, and store its result only at its end. */}}
+              {{- $grace := add (int $deadline) (int $job.startingDeadlineSeconds) (int $deadline) }}
+              {{ if $i }}or {{ end }}(time() - evenkeel_job_next_run_timestamp_seconds{{ $own }} > {{ $grace }})
+              or (evenkeel_job_result_readable{{ $own }} unless evenkeel_job_next_run_timestamp_seconds{{ $own }})
+              {{- end }}
+            )
+          for: 5m
+          labels: {{ $warning }}
+          annotations:
+            summary: "Evenkeel's {{ $jobName }} job has no result for its latest turn."
+            description: "Check that its pods start, and that the webhook can read the ConfigMap evenkeel-{{ $jobName }}."
+        {{- end }}
+        {{- if hasKey $jobs "egress" }}
+
+        - alert: EvenkeelEgressStranded
+          expr: max(evenkeel_egress_unassigned{ {{- $ours }}}) > 0
+          for: 10m
+          labels: {{ $critical }}
+          annotations:
+            summary: "{{ $count }} of Antrea's Egresses have no node."
+            description: Their traffic leaves from their pods' own nodes. The ConfigMap evenkeel-egress says why.
+        {{- end }}
+{{- end }}
