@@ -15,6 +15,14 @@ tasks:
       CGO_ENABLED: "0"
     cmd: go build -trimpath -ldflags "-s -w -X main.version={{.VERSION}}" -o .bin/evenkeel ./cmd/evenkeel
 
+  image:
+    desc: Make the OCI image in .dist/; `task image -- --push REGISTRY/evenkeel` pushes it instead
+    cmd: go run ./tests/release image {{.CLI_ARGS}}
+
+  dist:
+    desc: Make the binaries, the packaged chart and their checksums in .dist/; see `task dist -- --help`
+    cmd: go run ./tests/release dist {{.CLI_ARGS}}
+
   test:
     desc: Run all tests, with the README's command
     cmd: go test -count=1 -timeout 60m ./...

@@ -49,6 +49,11 @@ func (c *Cluster) command(ctx context.Context, program string, args []string) *e
 // Deploy installs or upgrades the release, into a namespace that enforces restricted Pod Security.
 // The arguments go to helm. It does not wait for the pods.
 func (c *Cluster) Deploy(ctx context.Context, args ...string) error {
+	return c.DeployChart(ctx, c.Chart(), args...)
+}
+
+// DeployChart is Deploy with another copy of the chart, such as a packaged one.
+func (c *Cluster) DeployChart(ctx context.Context, chart string, args ...string) error {
 	err := c.CreateNamespace(ctx, Namespace, map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
@@ -58,7 +63,7 @@ func (c *Cluster) Deploy(ctx context.Context, args ...string) error {
 		c.network.freePort(ctx, 8443), c.network.freePort(ctx, 9443), c.network.freePort(ctx, 8080))
 	// So that a test decides when pods are mended.
 	const byHand = "jobs.placement.schedule=" + Never
-	_, err = c.Helm(ctx, append([]string{"upgrade", "--install", Release, c.Chart(), "--reset-values", "--set", ports, "--set", byHand}, args...)...)
+	_, err = c.Helm(ctx, append([]string{"upgrade", "--install", Release, chart, "--reset-values", "--set", ports, "--set", byHand}, args...)...)
 	return err
 }
 
