@@ -1,5 +1,5 @@
 image:
-  # Build the Dockerfile, push it where your cluster can pull from, and name it here.
+  # Push the image where your cluster can pull from, with `task image`, and name it here.
   repository: evenkeel
   # Empty means the chart's appVersion.
   tag: ""

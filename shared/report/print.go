@@ -49,13 +49,9 @@ func write[T any](w io.Writer, format Format, value T, rows func(*table)) error 
 	var err error
 	switch format {
 	case JSON:
-		text, err = json.MarshalIndent(value, "", "  ")
-		text = append(escapeControls(text), '\n')
+		text, err = asJSON(value)
 	case YAML:
-		if text, err = json.Marshal(value); err == nil {
-			text, err = yaml.JSONToYAML(escapeControls(text))
-		}
-		text = append([]byte("---\n"), text...)
+		text, err = asYAML(value)
 	default:
 		var buffer bytes.Buffer
 		t := &table{writer: tabwriter.NewWriter(&buffer, 0, 0, 2, ' ', 0)}
@@ -67,6 +63,24 @@ func write[T any](w io.Writer, format Format, value T, rows func(*table)) error 
 		_, err = w.Write(text)
 	}
 	return err
+}
+
+func asJSON[T any](value T) ([]byte, error) {
+	text, err := json.MarshalIndent(value, "", "  ")
+	return append(escapeControls(text), '\n'), err
+}
+
+func asYAML[T any](value T) ([]byte, error) {
+	text, err := asJSON(value)
+	if err != nil {
+		return nil, err
+	}
+	converted, err := yaml.JSONToYAML(text)
+	// The library undoes some escapes, such as that of a change of text direction. JSON is YAML too.
+	if bytes.Equal(converted, escapeControls(converted)) {
+		text = converted
+	}
+	return append([]byte("---\n"), text...), err
 }
 
 // escapeControls covers those that JSON allows as they are, and that a terminal still obeys.

@@ -1,0 +1,22 @@
+# For AKS: two pods of each workload on regular nodes, then 70% of the rest on spot.
+apiVersion: evenkeel.io/v1alpha1
+kind: PodSplit
+metadata:
+  name: mixed-capacity
+spec:
+  podSelector:
+    matchLabels: {capacity: mixed}
+  fallbackAfter: 5m
+  rebalance: true
+  groups:
+    - name: regular
+      nodeSelector:
+        matchExpressions: [{key: kubernetes.azure.com/scalesetpriority, operator: NotIn, values: [spot]}]
+      base: 2
+      weight: 30
+    - name: spot
+      nodeSelector:
+        matchLabels: {kubernetes.azure.com/scalesetpriority: spot}
+      weight: 70
+      tolerations:
+        - {key: kubernetes.azure.com/scalesetpriority, value: spot, effect: NoSchedule}

@@ -1,0 +1,20 @@
+# For EKS's managed node groups: two pods of each workload on regular nodes, then 70% of the rest on spot.
+apiVersion: evenkeel.io/v1alpha1
+kind: PodSplit
+metadata:
+  name: mixed-capacity
+spec:
+  podSelector:
+    matchLabels: {capacity: mixed}
+  fallbackAfter: 5m
+  rebalance: true
+  groups:
+    - name: regular
+      nodeSelector:
+        matchLabels: {eks.amazonaws.com/capacityType: ON_DEMAND}
+      base: 2
+      weight: 30
+    - name: spot
+      nodeSelector:
+        matchLabels: {eks.amazonaws.com/capacityType: SPOT}
+      weight: 70

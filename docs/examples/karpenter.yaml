@@ -1,0 +1,20 @@
+# For Karpenter: two pods of each workload on regular nodes, then 70% of the rest on spot.
+apiVersion: evenkeel.io/v1alpha1
+kind: PodSplit
+metadata:
+  name: mixed-capacity
+spec:
+  podSelector:
+    matchLabels: {capacity: mixed}
+  fallbackAfter: 5m
+  rebalance: true
+  groups:
+    - name: regular
+      nodeSelector:
+        matchLabels: {karpenter.sh/capacity-type: on-demand}
+      base: 2
+      weight: 30
+    - name: spot
+      nodeSelector:
+        matchLabels: {karpenter.sh/capacity-type: spot}
+      weight: 70

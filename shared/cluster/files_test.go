@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	podA = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\n  annotations:\n    note: |\n      ---\n      - é\nspec:\n  containers:\n  - name: app\n"
+	podB = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: b\n  namespace: other\n"
+
+	jsonA = `{"metadata": {"name": "a", "annotations": {"note": "---\n- é\n"}}, "spec": {"containers": [{"name": "app"}]}`
+	jsonB = `{"metadata": {"name": "b", "namespace": "other"}`
+	typed = `, "apiVersion": "v1", "kind": "Pod"}`
+)
+
+func podsIn(t *testing.T, f *Files) string {
+	t.Helper()
+	var all []string
+	err := Each(t.Context(), f, Query{Resource: pods}, func(pod *corev1.Pod) {
+		all = append(all, fmt.Sprintf("%s/%s %q %d", pod.Namespace, pod.Name, pod.Annotations["note"], len(pod.Spec.Containers)))
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Join(all, "; ")
+}
+
+func asItem(indent, document string) string {
+	return indent + "- " + strings.ReplaceAll(strings.TrimSuffix(document, "\n"), "\n", "\n  "+indent) + "\n"
+}
+
+func wide(order binary.AppendByteOrder, text string) string {
+	var encoded []byte
+	for _, unit := range utf16.Encode([]rune("\ufeff" + text)) {
+		encoded = order.AppendUint16(encoded, unit)
+	}
+	return string(encoded)
+}
+
+func TestFilesAsUsersHaveThemGiveTheSame(t *testing.T) {
+	const want = `other/b "" 0; shop/a "---\n- é\n" 1`
+	documents := podA + "---\n" + podB
+	list := "apiVersion: v1\nitems:\n" + asItem("", podA) + "# next\n\n" + asItem("", podB) + "kind: List\nmetadata:\n  resourceVersion: \"\"\n"
+	jsonList := "{\n\t\"apiVersion\": \"v1\", \"kind\": \"List\", \"items\": [\n" + jsonA + typed + ",\n" + jsonB + typed + "]}\n"
+	for name, text := range map[string]string{
+		"documents":          documents,
+		"helm template":      "---\n# Source: a.yaml\n" + podA + "---\n# Source: empty.yaml\n---\n\n--- # b\n" + podB + "...\n---\n",
+		"a list":             list,
+		"an indented list":   "kind: List\napiVersion: v1\nitems:\n" + asItem("  ", podA) + asItem("  ", podB),
+		"a list with anchor": "kind: List\napiVersion: v1\nitems:\n" + asItem("", strings.Replace(podA, "v1", "&v v1", 1)) + asItem("", strings.Replace(podB, "v1", "*v", 1)),
+		"a JSON list":        jsonList,
+		"the API's own list": `{"apiVersion": "v1", "kind": "PodList", "items": [` + jsonA + "}, " + jsonB + "}]}",
+		"JSON in a row":      jsonA + typed + "\n" + jsonB + typed,
+		"a JSON array":       "[" + jsonA + typed + "," + jsonB + typed + "]",
+		"flow style":         podA + "--- {apiVersion: v1, kind: Pod, metadata: {name: b, namespace: other}}",
+		"CRLF":               strings.ReplaceAll(list, "\n", "\r\n"),
+		"byte-order marks":   "\ufeff" + podA + "\ufeff---\n" + podB,
+		"UTF-16":             wide(binary.LittleEndian, strings.ReplaceAll(documents, "\n", "\r\n")),
+		"UTF-16 JSON":        wide(binary.BigEndian, jsonList),
+		"other kinds":        documents + "---\n{apiVersion: a.io/v1, kind: Pod}\n---\napiVersion: a.io/v1\nkind: AllowList\nmetadata: {name: x}\n---\n{apiVersion: v1, kind: List, items: []}",
+		"the later counts":   podB + "spec: {containers: [{name: old}]}\n---\n" + documents,
+	} {
+		f, err := ReadFiles([]string{"-"}, strings.NewReader(text), "shop")
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+		} else if got := podsIn(t, f); got != want {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
+func TestABrokenFileIsNamedWithItsDocumentAndLine(t *testing.T) {
+	for text, want := range map[string]string{
+		podB + "---\n" + podB + "\tspec: {}\n":                            "document 2, line 12: ",
+		"---\n" + podB + podB:                                             `document 1, line 7: key "apiVersion" already set`,
+		podB + "---\n# note\nreplicas: 3\n":                               "document 2, line 8: it is not a Kubernetes object",
+		podB + "---\nhello\n":                                             "document 2, line 7: it is not a Kubernetes object",
+		podB + "spec: {nodeName: [a]}\n":                                  "document 1, line 1: Pod b: ",
+		"{apiVersion: v1, kind: Node}":                                    "line 1: the Node has no metadata.name",
+		"{apiVersion: v1alpha1, kind: PodSplit}":                          "has the apiVersion evenkeel.io/v1alpha1",
+		"kind: List\nitems:\n" + asItem("", podB) + "- kind: [\n":         "document 1, line 8: ",
+		"kind: List\nitems:\n" + asItem("", podB) + "- kind: Pod\n":       "document 1, line 8: it is not a Kubernetes object",
+		"kind: List\nitems:\n" + asItem("", podB) + "-\n- 3\n":            "it is not a Kubernetes object",
+		"{\"kind\": \"List\", \"items\": [\n" + jsonB + typed + ",\n{}]}": "document 1, line 3: it is not a Kubernetes object",
+		"{\"kind\": \"List\",\n\"items\": [\n" + jsonB:                    "line 3: the JSON is cut short",
+		"{\"kind\": \"List\",\n\"items\": ]}":                             "line 2: invalid character",
+		"a\nb\x00":                                                        "line 2: it is not text",
+	} {
+		if _, err := ReadFiles([]string{"-"}, strings.NewReader(text), "shop"); err == nil || !strings.HasPrefix(err.Error(), "standard input: ") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: want %q, got %v", text, want, err)
+		}
+	}
+}
+
+func TestFoldersAndTheLimit(t *testing.T) {
+	dir := t.TempDir()
+	for path, text := range map[string]string{"a.yaml": podA, "sub/b.YML": podB, "README.md": "[", ".git/x.json": "[", "empty/.hidden.yaml": "[", "large/dump": ""} {
+		path = filepath.Join(dir, path)
+		if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if f, err := ReadFiles([]string{dir}, nil, "shop"); err != nil || strings.Count(podsIn(t, f), "/") != 2 {
+		t.Fatal(err)
+	}
+	if err := os.Truncate(filepath.Join(dir, "large/dump"), maxInput+1); err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]string{"empty": "has no .yaml", "missing.yaml": "no such file", "large/dump": "over the limit of 4 GiB"} {
+		if _, err := ReadFiles([]string{filepath.Join(dir, path)}, nil, "shop"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
+func TestPages(t *testing.T) {
+	var text strings.Builder
+	for i := range 1200 {
+		fmt.Fprintf(&text, "--- {apiVersion: v1, kind: Pod, metadata: {name: p%d, labels: {part: n%d}}}\n", i, i%4)
+	}
+	f, err := ReadFiles([]string{"-"}, strings.NewReader(text.String()), "shop")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for query, want := range map[Query]int{{}: 1200, {Labels: "part=n1"}: 300, {Namespace: "other"}: 0, {Namespace: "shop", Name: "p7"}: 1} {
+		query.Resource = pods
+		got := 0
+		if err := Each(t.Context(), f, query, func(*corev1.Pod) { got++ }); err != nil || got != want {
+			t.Errorf("%+v: %d, %v", query, got, err)
+		}
+	}
+}

@@ -1,0 +1,186 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+// dumpedKinds are those of the command in docs/plan.md.
+const dumpedKinds = "namespaces,nodes,pods,replicasets,deployments,statefulsets,daemonsets,hpa,pdb,pvc,pv,storageclasses,volumeattachments,cronjobs,mutatingwebhookconfigurations,podsplits,placementpolicies"
+
+// evenkeel runs the binary with no settings, and returns its standard output.
+func (e env) evenkeel(kubeconfig string, args ...string) string {
+	e.t.Helper()
+	cmd := exec.CommandContext(e.ctx(), e.Binary, append(args, "--kubeconfig", kubeconfig)...)
+	cmd.Env = []string{"HOME=" + e.t.TempDir()}
+	out, err := process.Output(cmd)
+	if err != nil {
+		e.t.Fatalf("%v\n%s", err, out)
+	}
+	return out
+}
+
+func decoded[T any](e env, text string) (value T) {
+	e.t.Helper()
+	e.must(json.Unmarshal([]byte(text), &value))
+	return value
+}
+
+func (e env) file(text string) string {
+	path := filepath.Join(e.t.TempDir(), "file.yaml")
+	e.must(os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// reader returns the kubeconfig of a user who may read all but Secrets, and write nothing.
+func (e env) reader() string {
+	_, err := e.Kubectl(e.ctx(), `---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [
+  {apiGroups: [""], resources: [namespaces, nodes, pods, persistentvolumes, persistentvolumeclaims, configmaps], verbs: [get, list]},
+  {apiGroups: [apps, batch, policy, autoscaling, storage.k8s.io, admissionregistration.k8s.io, evenkeel.io, placement-policy.scheduling.x-k8s.io, crd.antrea.io], resources: ["*"], verbs: [get, list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reader},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reader}, subjects: [{kind: User, name: reader}]}`, "apply", "-f", "-")
+	e.must(err)
+	e.eventually("the reader's rights", func() error {
+		_, err := e.Kubectl(e.ctx(), "", "get", "nodes", "--as=reader")
+		return err
+	})
+	config, err := clientcmd.LoadFromFile(e.Kubeconfig)
+	e.must(err)
+	for _, user := range config.AuthInfos {
+		user.Impersonate = "reader"
+	}
+	path := filepath.Join(e.t.TempDir(), "kubeconfig")
+	e.must(clientcmd.WriteToFile(*config, path))
+	return path
+}
+
+func changesOf(job report.Job) string {
+	var all []string
+	for _, c := range job.Changes {
+		all = append(all, fmt.Sprint(c.Action, " ", c.Label(), " ", c.From, ">", c.To))
+	}
+	return strings.Join(slices.Sorted(slices.Values(all)), "\n")
+}
+
+func TestAPlanFromADumpIsWhatRealRunsThenDo(t *testing.T) {
+	antreas := withAntrea(t, "v1beta1", 100)
+	e := startRancher(antreas.env, antreas.env, rancherCRDs(t), "v1beta2", rancher.Pool("a", 0, 0, 5))
+	e.rancher.Paused.Store(true)
+	a := e.app()
+	a.mended = true
+	a.withSpotAway(func() {
+		a.deploy("web", 8)
+		a.settle("web")
+	})
+	e.createTypha(testcluster.NewTypha("kube-system", 1))
+	e.apply(rancher.Workload("batch", "a", 3, "3"))
+	e.must(e.AwaitUnschedulable(e.ctx(), e.space, 3))
+	antreas.sync()
+
+	// With nothing installed, not even the CRD.
+	split := splitYAML("rebalance: true, " + groups(byCapacity("on-demand", "weight: 1"), byCapacity("spot", "weight: 3")))
+	before := decoded[report.Report](e.env, e.evenkeel(e.reader(), "plan", "--with", e.file(split), "-n", a.name, "-o", "json"))
+	expect(t, "jobs before the installation", len(before.Jobs), 3)
+	expect(t, "the split to come", asJSON(before.Workloads[0].Groups), `[{"name":"on-demand","pods":2},{"name":"spot","pods":6}]`)
+
+	e.install(slices.Concat(lbip([]string{ipA, ipB, ipC}), egressJob("--set", "jobs.egress.mode=balance"), nodePoolsJob(),
+		[]string{"--set", evicting + ",jobs.typha.enabled=true,jobs.typha.schedule=" + testcluster.Never})...)
+	a.apply(split)
+	a.awaitPolicy(web, "split")
+	kinds := dumpedKinds + ",egresses,externalippools,clusters.provisioning.cattle.io,machines"
+	plans := []report.Report{decoded[report.Report](e.env, e.evenkeel(e.Kubeconfig, "plan", "-o", "json"))}
+	for _, format := range []string{"yaml", "json"} {
+		dump := e.file(e.kubectl("get", kinds, "--all-namespaces", "-o", format))
+		plans = append(plans, decoded[report.Report](e.env, e.evenkeel("/none", "plan", "-f", dump, "-o", "json")))
+	}
+	for i, job := range []string{"lbip", "egress", "typha", "nodepools", "placement"} {
+		done := changesOf(e.run(job, 0))
+		for _, plan := range plans {
+			if planned := changesOf(plan.Jobs[i]); planned != done || done == "" {
+				t.Errorf("%s planned:\n%s\nand did:\n%s", job, planned, done)
+			}
+		}
+	}
+
+	a.mendUntil(onSpot, 6, "web")
+	antreas.sync()
+	status := decoded[report.Status](e.env, e.evenkeel(e.Kubeconfig, "status", "-o", "json"))
+	sections := map[string]int{}
+	for _, bar := range status.Bars {
+		sections[bar.Section] += bar.Wanted
+	}
+	expect(t, "what the bars want", fmt.Sprint(sections), "map[addresses:10 egress:100 policies:8 pools:3 typha:3]")
+	expect(t, "jobs", fmt.Sprint(len(status.Jobs), " ", status.Jobs[0].Result), "5 done")
+}
+
+func TestStatusAndExplainOnALiveCluster(t *testing.T) {
+	e := withJobs(t)
+	status := func(kubeconfig string) string {
+		return strings.Join(strings.Fields(e.evenkeel(kubeconfig, "status")), " ")
+	}
+	has := func(text string, want ...string) {
+		t.Helper()
+		for _, part := range want {
+			if !strings.Contains(text, part) || strings.Contains(text, "\x1b") {
+				t.Errorf("%q is not in: %s", part, text)
+			}
+		}
+	}
+	has(status(e.Kubeconfig), "WEBHOOK not installed")
+
+	e.install()
+	a := e.app()
+	a.mended = true
+	a.deploy("web", 2)
+	a.settle("web")
+	a.strict("50%")
+	e.kubectl("taint", "nodes", "--selector", onSpot, "spot:NoSchedule")
+	defer e.kubectl("taint", "nodes", "--selector", onSpot, "spot-")
+	has(status(e.Kubeconfig), "WEBHOOK reached", "the certificate expires in 36", "placementpolicy/"+a.name+"/split matching", "placement - none is stored",
+		"pods that missed their policy: 2", "group matching has only nodes with taints that the pods do not tolerate")
+	has(status(e.reader()), "WEBHOOK unknown: a dry-run pod was refused", "the CA expires in")
+
+	// Through kubectl, which finds it on the PATH.
+	dir := t.TempDir()
+	e.must(os.Symlink(e.Binary, filepath.Join(dir, "kubectl-evenkeel")))
+	cmd := exec.CommandContext(e.ctx(), filepath.Join(e.Programs, "kubectl"), "evenkeel", "explain", "pod", a.create(barePod("new")).Name, "-n", a.name)
+	cmd.Env = []string{"PATH=" + dir, "HOME=" + dir, "KUBECONFIG=" + e.Kubeconfig}
+	out, err := process.Output(cmd)
+	e.must(err)
+	has(strings.Join(strings.Fields(out), " "), "PlacementPolicy "+a.name+"/split yes", "yes its slot, ", "no its slot, ")
+
+	e.scaleWebhook(0)
+	has(status(e.Kubeconfig), "WEBHOOK not reached")
+}
+
+func TestEveryExampleApplies(t *testing.T) {
+	e := withAntrea(t, "v1beta1", 0)
+	e.install()
+	e.must(e.CreateNamespace(e.ctx(), "shop", nil))
+	paths, err := filepath.Glob(filepath.Join(e.Root, "docs", "examples", "*.yaml"))
+	e.must(err)
+	expect(t, "there are examples", len(paths) > 3, true)
+	for _, path := range paths {
+		e.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", path)
+	}
+
+	chart, err := e.render("{jobs: {typha: {enabled: true, rule: {linear: {nodesPerReplica: 1}}}}}")
+	e.must(err)
+	plan := decoded[report.Report](e.env, e.evenkeel("/none", "plan", "-f", e.file(chart), "-f", filepath.Join(e.Root, "docs", "examples", "cluster.yaml"), "-o", "json"))
+	expect(t, "a plan under the settings of helm template", fmt.Sprint(len(plan.Jobs), " ", changesOf(plan.Jobs[0])), "2 scale deployment/kube-system/calico-typha 1>3")
+}
