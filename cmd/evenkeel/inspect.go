@@ -78,7 +78,7 @@ func statusCommand(in *invocation) *cobra.Command {
 			return failed(err)
 		}
 		file, isFile := cmd.OutOrStdout().(*os.File)
-		terminal := isFile && term.IsTerminal(int(file.Fd())) //nolint:gosec // A descriptor is small.
+		terminal := isFile && term.IsTerminal(int(file.Fd()))
 		return failed(status.Print(cmd.OutOrStdout(), *format, terminal && in.wantsColour()))
 	}
 	return command

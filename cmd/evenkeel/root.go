@@ -92,8 +92,7 @@ func execute(ctx context.Context, argv, environ []string, stdout, stderr io.Writ
 		outcome = exit{exitUsage, err}
 	}
 	if outcome.cause != nil {
-		lines := strings.Split("evenkeel: "+outcome.cause.Error(), "\n")
-		for _, line := range lines {
+		for line := range strings.SplitSeq("evenkeel: "+outcome.cause.Error(), "\n") {
 			root.PrintErrln(report.Printable(strings.ReplaceAll(line, "\t", "  ")))
 		}
 	}

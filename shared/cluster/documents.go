@@ -178,7 +178,8 @@ func flatten(v value) ([]value, error) {
 	case '[':
 		list.Items = v.text
 	case '{':
-		if json.Unmarshal(v.text, &list) != nil || !strings.HasSuffix(list.Kind, "List") || list.Items == nil {
+		isList := json.Unmarshal(v.text, &list) == nil && strings.HasSuffix(list.Kind, "List") && list.Items != nil
+		if !isList {
 			return []value{v}, nil
 		}
 	default:
@@ -206,7 +207,8 @@ func flatten(v value) ([]value, error) {
 func (s span) listItems() (all []value, split bool, err error) {
 	header, items := s.splitItems()
 	var list listHeader
-	if len(items) == 0 || yaml.Unmarshal(header, &list) != nil || !strings.HasSuffix(list.Kind, "List") {
+	isList := len(items) > 0 && yaml.Unmarshal(header, &list) == nil && strings.HasSuffix(list.Kind, "List")
+	if !isList {
 		return nil, false, nil
 	}
 	for _, item := range items {

@@ -162,7 +162,8 @@ func (e *estate) replace(matches func(*corev1.Pod) bool) {
 	}
 }
 
-func (e *estate) lose(node string) {
+func (e *estate) loseSpot() {
+	const node = "spot"
 	delete(e.room, node)
 	e.replace(func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node })
 }

@@ -249,7 +249,7 @@ const fallsBack = "fallbackAfter: 2m, "
 func TestARequiredSplitSurvivesSpotVanishingAndReturns(t *testing.T) {
 	e := newEstate(t, fallsBack+"rebalance: true, "+halves)
 	e.deploy("web", 8, "")
-	e.lose("spot")
+	e.loseSpot()
 	e.pass(time.Minute)
 	expect(t, "after a minute", e.mend(), "")
 	e.pass(time.Minute)
@@ -270,7 +270,7 @@ func TestWithSpotAwayForGoodOnlyASingleProbeGoesOn(t *testing.T) {
 	e := newEstate(t, fallsBack+"rebalance: true, "+halves)
 	e.deploy("web", 8, "")
 	e.deploy("api", 4, "")
-	e.lose("spot")
+	e.loseSpot()
 	e.pass(2 * time.Minute)
 	expect(t, "probes", fmt.Sprint(e.evictions(330)), "[5:1 12:1 24:1 46:1 88:1 150:1 212:1 274:1]")
 	expect(t, "pods running", e.on("on-demand"), 12)
@@ -302,7 +302,7 @@ func TestFallbackDeletesOnlyWhatWillBeReplacedSomewhereBetter(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newEstate(t, fallsBack+halves)
-			e.lose("spot")
+			e.loseSpot()
 			c.given(e)
 			e.pass(2 * time.Minute)
 			expect(t, "writes", e.mend(), c.want)
@@ -329,7 +329,7 @@ func TestAPodThatFitsNowhereTriesOtherGroupsLessAndLessOften(t *testing.T) {
 func TestPodsThatWaitForARemovedGroupAreReleased(t *testing.T) {
 	e := newEstate(t, fallsBack+halves)
 	e.deploy("web", 4, "")
-	e.lose("spot")
+	e.loseSpot()
 	e.policy = splitObject(fallsBack+groups("on-demand weight: 1"), "")
 	e.pass(2 * time.Minute)
 	e.mend()
@@ -342,7 +342,7 @@ func TestAGroupThatFailedOnceIsSoonAskedAgain(t *testing.T) {
 	e.deploy("web", 2, "")
 	e.pass(2 * time.Minute)
 	e.evictions(10)
-	e.lose("spot")
+	e.loseSpot()
 	for minute := 0; e.pods[0].Annotations[api.GroupAnnotation] != "on-demand"; minute++ {
 		expect(t, "it takes under ten minutes", minute < 10, true)
 		e.evictions(1)
