@@ -3,17 +3,20 @@ package certs
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"path/filepath"
 
 	corev1 "k8s.io/api/core/v1"
+	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 )
 
 // A Folder serves tls.crt and tls.key that someone else issues and publishes, such as
 // cert-manager. It reloads them when they change, and keeps the last good pair meanwhile.
 type Folder struct {
+	dir     string
 	watcher *certwatcher.CertWatcher
 	log     *slog.Logger
 }
@@ -24,7 +27,7 @@ func OpenFolder(dir string, log *slog.Logger) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the certificate in %s: %w", dir, err)
 	}
-	return &Folder{watcher, log}, nil
+	return &Folder{dir, watcher, log}, nil
 }
 
 // Run watches the files until the context ends.
@@ -37,6 +40,12 @@ func (f *Folder) Run(ctx context.Context) {
 // GetCertificate is for a tls.Config.
 func (f *Folder) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return f.watcher.GetCertificate(hello)
+}
+
+// Roots returns what ca.crt holds now. Without that file, replicas trust only their own certificate.
+func (f *Folder) Roots() []*x509.Certificate {
+	roots, _ := certutil.CertsFromFile(filepath.Join(f.dir, bundleKey))
+	return roots
 }
 
 // Ready never fails, since a folder opens only with a certificate.

@@ -17,14 +17,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	applyadmission "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
 )
 
@@ -47,11 +46,12 @@ type Keeper struct {
 
 	rotation rotation
 	serving  atomic.Pointer[tls.Certificate]
+	roots    atomic.Pointer[[]*x509.Certificate]
 }
 
 // NewKeeper returns a keeper that has no certificate until it runs.
-func NewKeeper(settings config.Webhook, cluster *rest.Config, log *slog.Logger) (*Keeper, error) {
-	client, err := kubernetes.NewForConfig(cluster)
+func NewKeeper(settings config.Webhook, apiServer *rest.Config, log *slog.Logger) (*Keeper, error) {
+	client, err := kubernetes.NewForConfig(apiServer)
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +73,9 @@ func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 	return nil, errNoCertificate
 }
 
+// Roots returns the CAs in the Secret, which include any that another replica may still serve from.
+func (k *Keeper) Roots() []*x509.Certificate { return ptr.Deref(k.roots.Load(), nil) }
+
 // Ready fails until there is a certificate that the API server has been told to trust.
 func (k *Keeper) Ready() error {
 	_, err := k.GetCertificate(nil)
@@ -83,8 +86,8 @@ func (k *Keeper) Ready() error {
 // On errors it keeps serving what it has.
 func (k *Keeper) Run(ctx context.Context) {
 	changed := make(chan struct{}, 1)
-	go notify(ctx, changed, k.client.CoreV1().RESTClient(), "secrets", k.namespace, k.secret, &corev1.Secret{})
-	go notify(ctx, changed, k.client.AdmissionregistrationV1().RESTClient(), "mutatingwebhookconfigurations", "", k.configuration,
+	go cluster.Notify(ctx, changed, k.client.CoreV1().RESTClient(), "secrets", k.namespace, k.secret, &corev1.Secret{})
+	go cluster.Notify(ctx, changed, k.client.AdmissionregistrationV1().RESTClient(), "mutatingwebhookconfigurations", "", k.configuration,
 		&admissionregistrationv1.MutatingWebhookConfiguration{})
 
 	var lastProblem string
@@ -112,22 +115,6 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 }
 
-// notify signals every change to one object. Selecting it by name is what resourceNames allows.
-func notify(ctx context.Context, changed chan<- struct{}, client cache.Getter, resource, namespace, name string, kind runtime.Object) {
-	signal := func(any) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(client, resource, namespace, fields.OneTermEqualSelector(metav1.ObjectNameField, name)),
-		ObjectType:    kind,
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: signal, UpdateFunc: func(_, now any) { signal(now) }, DeleteFunc: signal},
-	})
-	informer.RunWithContext(ctx)
-}
-
 // check returns when to check again. It reads the configuration before the Secret, both live, and
 // writes each only if unchanged since: so no replica can publish an older bundle over a newer one.
 func (k *Keeper) check(ctx context.Context) (time.Duration, error) {
@@ -150,6 +137,7 @@ func (k *Keeper) check(ctx context.Context) (time.Duration, error) {
 		}
 		return 0, err
 	}
+	k.roots.Store(new(m.cas()))
 	if err := k.publish(ctx, configuration, m.bundle()); err != nil {
 		return 0, err
 	}

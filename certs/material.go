@@ -63,9 +63,11 @@ func encodeCertificates(certificates ...*x509.Certificate) []byte {
 	return text
 }
 
-func (m material) bundle() []byte {
-	return encodeCertificates(append([]*x509.Certificate{m.ca.Leaf}, m.earlier...)...)
+func (m material) cas() []*x509.Certificate {
+	return append([]*x509.Certificate{m.ca.Leaf}, m.earlier...)
 }
+
+func (m material) bundle() []byte { return encodeCertificates(m.cas()...) }
 
 func (m material) data() (map[string][]byte, error) {
 	caKey, err := keyutil.MarshalPrivateKeyToPEM(m.ca.PrivateKey)

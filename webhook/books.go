@@ -43,17 +43,16 @@ func (b *books) with(operation func(*scheduling.Ledger)) {
 	}
 }
 
-// admit is the one path to a decision, so it is where a call would be handed to another replica.
-func (b *books) admit(ctx context.Context, req scheduling.Request) (scheduling.Answer, error) {
-	req.Arrived = time.Now()
+// admit is the one path to a decision. It asks again for as long as the ledger is behind.
+func (b *books) admit(ctx context.Context, t turn, ask func(l *scheduling.Ledger, now time.Time) scheduling.Answer) (answer scheduling.Answer, err error) {
 	for {
-		var answer scheduling.Answer
 		b.with(func(l *scheduling.Ledger) {
-			req.Now = time.Now()
-			answer = l.Admit(req)
+			if err = t.check(); err == nil {
+				answer = ask(l, time.Now())
+			}
 		})
-		if answer.Outcome != scheduling.Wait {
-			return answer, nil
+		if err != nil || answer.Outcome != scheduling.Wait {
+			return answer, err
 		}
 		select {
 		case <-ctx.Done():

@@ -40,8 +40,11 @@ type feed struct {
 	// started stays set after the first list. synced is cleared when a right is refused, since the
 	// ledger would then stand still for good. Other failures pass, and old counts beat none meanwhile.
 	started, synced atomic.Bool
-	// failing and refused describe the latest call.
-	failing, refused atomic.Bool
+	// failingSince and refused describe the latest call.
+	failingSince atomic.Pointer[time.Time]
+	refused      atomic.Bool
+	// version is the latest resource version that the ledger has. It is written with the books locked.
+	version atomic.Pointer[string]
 }
 
 type resourceClient[L runtime.Object] interface {
@@ -101,7 +104,11 @@ func (f *feed) note(err error) {
 		f.synced.Store(false)
 	}
 	f.refused.Store(refused)
-	f.failing.Store(err != nil && (!f.optional || !apierrors.IsNotFound(err)))
+	if err == nil || f.optional && apierrors.IsNotFound(err) {
+		f.failingSince.Store(nil)
+	} else {
+		f.failingSince.CompareAndSwap(nil, new(time.Now()))
+	}
 }
 
 // listPage reduces each page as it comes, for API servers that cannot stream the first list.
@@ -140,13 +147,19 @@ func (f *feed) Resync() error           { return nil }
 
 func (f *feed) apply(object any, change func(*scheduling.Ledger, scheduling.Fact)) error {
 	e, err := f.reduce(object)
-	if err == nil {
-		f.books.with(func(l *scheduling.Ledger) { change(l, e.fact) })
+	if err != nil {
+		return err
 	}
-	return err
+	f.books.with(func(l *scheduling.Ledger) {
+		change(l, e.fact)
+		if o, ok := object.(metav1.Object); ok {
+			f.version.Store(new(o.GetResourceVersion()))
+		}
+	})
+	return nil
 }
 
-func (f *feed) Replace(objects []any, _ string) error {
+func (f *feed) Replace(objects []any, version string) error {
 	facts := make([]scheduling.Fact, len(objects))
 	for i, object := range objects {
 		e, err := f.reduce(object)
@@ -155,7 +168,10 @@ func (f *feed) Replace(objects []any, _ string) error {
 		}
 		facts[i] = e.fact
 	}
-	f.books.with(func(l *scheduling.Ledger) { l.Replace(f.kind, f.namespace, facts) })
+	f.books.with(func(l *scheduling.Ledger) {
+		l.Replace(f.kind, f.namespace, facts)
+		f.version.Store(&version)
+	})
 	f.synced.Store(true)
 	f.started.Store(true)
 	return nil

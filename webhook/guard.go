@@ -2,11 +2,11 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"runtime/debug"
-	"time"
 
 	"golang.org/x/time/rate"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -22,13 +22,15 @@ const (
 	reasonError       = "error"
 	reasonPanic       = "panic"
 	reasonUnplaceable = "unplaceable"
+	// reasonTurnOver is never counted, since the call is then decided elsewhere.
+	reasonTurnOver = "turn_over"
 )
 
 const outcomeFailedOpen scheduling.Outcome = "failed_open"
 
-type decider func(context.Context, *admissionv1.AdmissionRequest) (scheduling.Answer, error)
+type decider func(context.Context, *admissionv1.AdmissionRequest, turn) (scheduling.Answer, error)
 
-// A guard serves one admission route and fails open: whatever goes wrong behind it, the object is
+// A guard answers the calls of one admission route and fails open: whatever goes wrong behind it, the object is
 // admitted, with a warning and a metric.
 type guard struct {
 	resource metav1.GroupVersionResource
@@ -41,18 +43,23 @@ type guard struct {
 	logLimit rate.Sometimes
 }
 
-func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	start := time.Now()
-	req, refused := readReview(w, r)
+func (g *guard) refuse(w http.ResponseWriter, refused *refusal) {
+	g.metrics.badRequests.Inc()
+	http.Error(w, refused.text, refused.status)
+}
+
+// serve reports false, with nothing written, if the turn was over before the call was decided.
+func (g *guard) serve(ctx context.Context, w http.ResponseWriter, body []byte, t turn) bool {
+	req, refused := parseReview(body)
 	if refused != nil {
-		g.metrics.badRequests.Inc()
-		// The rest of the body is not worth reading.
-		w.Header().Set("Connection", "close")
-		http.Error(w, refused.text, refused.status)
-		return
+		g.refuse(w, refused)
+		return true
 	}
 
-	answer, reason := g.answer(r.Context(), req)
+	answer, reason := g.answer(ctx, req, t)
+	if reason == reasonTurnOver {
+		return false
+	}
 	if reason != "" {
 		answer.Outcome = outcomeFailedOpen
 		g.metrics.failOpens.WithLabelValues(g.resource.Resource, reason).Inc()
@@ -68,11 +75,11 @@ func (g *guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := writeAllowed(w, req, answer.Patch, answer.Warnings); err != nil {
 		g.log.Debug("the caller left before the answer", "error", err)
 	}
-	g.metrics.duration.WithLabelValues(g.resource.Resource).Observe(time.Since(start).Seconds())
+	return true
 }
 
 // answer also returns the reason, if it is failing open.
-func (g *guard) answer(ctx context.Context, req *admissionv1.AdmissionRequest) (answer scheduling.Answer, reason string) {
+func (g *guard) answer(ctx context.Context, req *admissionv1.AdmissionRequest, t turn) (answer scheduling.Answer, reason string) {
 	unchanged := func(cause any) scheduling.Answer {
 		return scheduling.Answer{Warnings: []string{fmt.Sprintf("admitted unchanged: %v", cause)}}
 	}
@@ -90,8 +97,10 @@ func (g *guard) answer(ctx context.Context, req *admissionv1.AdmissionRequest) (
 	if err := g.ready(req.Namespace); err != nil {
 		return unchanged(err), reasonNotReady
 	}
-	answer, err := g.decide(ctx, req)
+	answer, err := g.decide(ctx, req, t)
 	switch {
+	case errors.Is(err, errTurnOver):
+		return answer, reasonTurnOver
 	case err != nil:
 		return unchanged(err), reasonError
 	case answer.Outcome == scheduling.Unplaced:

@@ -25,8 +25,9 @@ import (
 
 type fixedCertificate struct{ tls.Certificate }
 
-func (*fixedCertificate) Run(context.Context) {}
-func (*fixedCertificate) Ready() error        { return nil }
+func (*fixedCertificate) Run(context.Context)        {}
+func (*fixedCertificate) Roots() []*x509.Certificate { return nil }
+func (*fixedCertificate) Ready() error               { return nil }
 
 func (f *fixedCertificate) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return &f.Certificate, nil
@@ -71,7 +72,7 @@ func startServer(t *testing.T, adjust ...func(*testServer)) *testServer {
 
 	s.pods = &feed{kind: scheduling.Pods}
 	s.setSynced(true)
-	s.server = newServer(config.Webhook{}, s.books, feeds{s.pods}, &fixedCertificate{must(tls.X509KeyPair(certificate, key))}, log)
+	s.server = newServer(config.Webhook{}, s.books, feeds{s.pods}, nil, &fixedCertificate{must(tls.X509KeyPair(certificate, key))}, log)
 	for _, change := range adjust {
 		change(s)
 	}

@@ -13,10 +13,12 @@ type metrics struct {
 	admissions  *prometheus.CounterVec
 	failOpens   *prometheus.CounterVec
 	badRequests prometheus.Counter
+	forwarded   prometheus.Counter
+	alone       prometheus.Counter
 	duration    *prometheus.HistogramVec
 }
 
-func newMetrics(b *books, feeds feeds, certificates Certificates) *metrics {
+func newMetrics(b *books, feeds feeds, terms *terms, certificates Certificates) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	factory := promauto.With(registry)
@@ -25,6 +27,10 @@ func newMetrics(b *books, feeds feeds, certificates Certificates) *metrics {
 		Name: "evenkeel_reservations",
 		Help: "Admitted pods and nodes that the watches have yet to show.",
 	}, func() float64 { return float64(b.reservations()) })
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "evenkeel_leader",
+		Help: "1 while this replica decides for all.",
+	}, func() float64 { return oneIf(terms.current.Load().leading) })
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "evenkeel_watches_failing",
 		Help: "Watches whose latest call to the API server failed.",
@@ -43,7 +49,7 @@ func newMetrics(b *books, feeds feeds, certificates Certificates) *metrics {
 		registry: registry,
 		admissions: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "evenkeel_admissions_total",
-			Help: "Admission calls answered, by outcome.",
+			Help: "Admission calls decided here, by outcome.",
 		}, []string{"resource", "outcome"}),
 		failOpens: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "evenkeel_fail_open_total",
@@ -52,6 +58,14 @@ func newMetrics(b *books, feeds feeds, certificates Certificates) *metrics {
 		badRequests: factory.NewCounter(prometheus.CounterOpts{
 			Name: "evenkeel_bad_requests_total",
 			Help: "Calls refused because they were not an AdmissionReview, or too large or slow.",
+		}),
+		forwarded: factory.NewCounter(prometheus.CounterOpts{
+			Name: "evenkeel_forwarded_total",
+			Help: "Admission calls that the leader answered for this replica.",
+		}),
+		alone: factory.NewCounter(prometheus.CounterOpts{
+			Name: "evenkeel_decided_alone_total",
+			Help: "Admission calls that this replica decided because it had no leader to ask.",
 		}),
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "evenkeel_admission_duration_seconds",

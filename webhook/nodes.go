@@ -22,7 +22,7 @@ type nodeHandler struct {
 	rules    []scheduling.CapacityRule
 }
 
-func (h nodeHandler) decide(_ context.Context, req *admissionv1.AdmissionRequest) (answer scheduling.Answer, err error) {
+func (h nodeHandler) decide(ctx context.Context, req *admissionv1.AdmissionRequest, t turn) (answer scheduling.Answer, err error) {
 	var node struct {
 		Metadata *metav1.ObjectMeta `json:"metadata"`
 	}
@@ -32,8 +32,7 @@ func (h nodeHandler) decide(_ context.Context, req *admissionv1.AdmissionRequest
 	if node.Metadata == nil {
 		return answer, errors.New("cannot read the node: it has no metadata")
 	}
-	h.books.with(func(l *scheduling.Ledger) {
-		answer = l.AdmitNode(scheduling.NodeRequest{Node: node.Metadata, Balancer: h.balancer, CapacityRules: h.rules, DryRun: ptr.Deref(req.DryRun, false), Now: time.Now()})
+	return h.books.admit(ctx, t, func(l *scheduling.Ledger, now time.Time) scheduling.Answer {
+		return l.AdmitNode(scheduling.NodeRequest{Node: node.Metadata, Balancer: h.balancer, CapacityRules: h.rules, DryRun: ptr.Deref(req.DryRun, false), Now: now})
 	})
-	return answer, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -22,18 +23,23 @@ type podHandler struct {
 	replaceAzureScheduler bool
 }
 
-func (h podHandler) decide(ctx context.Context, req *admissionv1.AdmissionRequest) (scheduling.Answer, error) {
+func (h podHandler) decide(ctx context.Context, req *admissionv1.AdmissionRequest, t turn) (scheduling.Answer, error) {
 	pod, err := decodePod(req.Object.Raw)
 	if err != nil {
 		return scheduling.Answer{}, err
 	}
 	pod.Namespace = req.Namespace
-	return h.books.admit(ctx, scheduling.Request{
+	request := scheduling.Request{
 		Pod:                   pod,
 		Size:                  len(req.Object.Raw),
 		Token:                 rand.Uint64() | 1<<63, //nolint:gosec // It has to be unique, not secret.
 		DryRun:                ptr.Deref(req.DryRun, false),
 		ReplaceAzureScheduler: h.replaceAzureScheduler,
+		Arrived:               t.arrived,
+	}
+	return h.books.admit(ctx, t, func(l *scheduling.Ledger, now time.Time) scheduling.Answer {
+		request.Now = now
+		return l.Admit(request)
 	})
 }
 

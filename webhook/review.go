@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
@@ -19,8 +21,11 @@ const (
 	maxBody = 4 << 20
 	// callTimeout is how long the API server waits for us, so no later answer is of use.
 	callTimeout = 2 * time.Second
-	// maxPrealloc keeps a claimed Content-Length from costing memory before the bytes come.
-	maxPrealloc = 64 << 10
+	// Bodies over smallBody share bodyBudget, so that a crowd of them cannot exhaust memory.
+	smallBody  = 64 << 10
+	bodyBudget = 2 * maxBody
+
+	jsonType = "application/json"
 )
 
 // A refusal is an HTTP error for a call that is no AdmissionReview. The API server takes it for a
@@ -30,32 +35,51 @@ type refusal struct {
 	text   string
 }
 
-func readReview(w http.ResponseWriter, r *http.Request) (*admissionv1.AdmissionRequest, *refusal) {
+var tooLarge = refusal{http.StatusRequestEntityTooLarge, "the body is over the limit of 4 MiB"}
+
+// readBody takes a large body's bytes out of the budget until release is called, which it must be.
+func readBody(w http.ResponseWriter, r *http.Request, budget *semaphore.Weighted) (body []byte, release func(), refused *refusal) {
 	// Set first, since the server drains the body of a refused call too. Recorders have no deadlines.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(callTimeout))
+	deadline := time.Now().Add(callTimeout)
+	_ = http.NewResponseController(w).SetReadDeadline(deadline)
 
-	if media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); media != "application/json" {
-		return nil, &refusal{http.StatusUnsupportedMediaType, "the Content-Type must be application/json"}
+	release = func() {}
+	if media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); media != jsonType {
+		return nil, release, &refusal{http.StatusUnsupportedMediaType, "the Content-Type must be " + jsonType}
 	}
-	tooLarge := &refusal{http.StatusRequestEntityTooLarge, "the body is over the limit of 4 MiB"}
-	if r.ContentLength > maxBody {
-		return nil, tooLarge
+	size := r.ContentLength
+	if size > maxBody {
+		return nil, release, &tooLarge
+	}
+	if size < 0 {
+		size = maxBody
+	}
+	if size > smallBody {
+		ctx, cancel := context.WithDeadline(r.Context(), deadline)
+		defer cancel()
+		if budget.Acquire(ctx, size) != nil {
+			return nil, release, &refusal{http.StatusServiceUnavailable, "too many large calls at once"}
+		}
+		release = func() { budget.Release(size) }
 	}
 
-	var body bytes.Buffer
-	body.Grow(int(min(r.ContentLength, maxPrealloc)) + bytes.MinRead)
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge
+	var buffer bytes.Buffer
+	buffer.Grow(int(r.ContentLength) + bytes.MinRead)
+	_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, maxBody))
+	switch _, over := errors.AsType[*http.MaxBytesError](err); {
+	case over:
+		refused = &tooLarge
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		refused = &refusal{http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %s", callTimeout)}
+	case err != nil:
+		refused = &refusal{http.StatusBadRequest, "the body is not an AdmissionReview: " + err.Error()}
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, &refusal{http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %s", callTimeout)}
-	}
+	return buffer.Bytes(), release, refused
+}
 
+func parseReview(body []byte) (*admissionv1.AdmissionRequest, *refusal) {
 	var review admissionv1.AdmissionReview
-	if err == nil {
-		err = kubejson.Unmarshal(body.Bytes(), &review)
-	}
+	err := kubejson.Unmarshal(body, &review)
 	switch {
 	case err != nil:
 		return nil, &refusal{http.StatusBadRequest, "the body is not an AdmissionReview: " + err.Error()}
@@ -76,6 +100,6 @@ func writeAllowed(w http.ResponseWriter, req *admissionv1.AdmissionRequest, patc
 	if patch != nil {
 		review.Response.Patch, review.Response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
 	}
-	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Type", jsonType)
 	return json.NewEncoder(w).Encode(review)
 }

@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log/slog"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +29,8 @@ type Certificates interface {
 	// Run works until the context ends.
 	Run(ctx context.Context)
 	GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	// Roots returns the CAs from which other replicas may have their certificates.
+	Roots() []*x509.Certificate
 	// Ready says why the API server cannot be expected to trust us yet.
 	Ready() error
 }
@@ -74,36 +78,62 @@ func Run(ctx context.Context, settings config.Webhook, cluster *rest.Config, cer
 	running.Go(func() { books.expireUntil(background) })
 	running.Go(func() { certificates.Run(background) })
 
+	var leader register
+	if settings.PeerAddr != "" {
+		lease := &lease{
+			client: clients.typed.CoordinationV1(), namespace: string(settings.Namespace), name: string(settings.Service),
+			log: log, stale: make(chan struct{}, 1),
+		}
+		running.Go(func() { lease.run(background) })
+		leader = lease
+	}
+
+	server := newServer(settings, books, feeds, leader, certificates, log)
+	if err := server.callers.load(); err != nil {
+		return err
+	}
 	log.Info("listening", "webhook", admission.Addr().String(), "health", health.Addr().String())
-	server := newServer(settings, books, feeds, certificates, log)
 	server.metrics.registry.MustRegister(jobCollector(results))
 	return server.serve(ctx, admission, health)
 }
 
-func newServer(settings config.Webhook, books *books, feeds feeds, certificates Certificates, log *slog.Logger) *server {
-	metrics := newMetrics(books, feeds, certificates)
+// newServer takes no register for a replica that knows of no others.
+func newServer(settings config.Webhook, books *books, feeds feeds, leader register, certificates Certificates, log *slog.Logger) *server {
+	terms := &terms{}
+	terms.begin(term{leading: leader == nil})
+	metrics := newMetrics(books, feeds, terms, certificates)
+	budget := semaphore.NewWeighted(bodyBudget)
 	routes := http.NewServeMux()
 	for resource, decide := range map[metav1.GroupVersionResource]decider{
 		podResource:  podHandler{books, settings.ReplaceAzureScheduler}.decide,
 		nodeResource: nodeHandler{books, settings.Balancer(), settings.CapacityRules}.decide,
 	} {
 		metrics.declare(resource.Resource)
-		routes.Handle("POST /mutate-"+resource.Resource, &guard{
+		routes.Handle("POST /mutate-"+resource.Resource, &dispatcher{terms: terms, budget: budget, metrics: metrics, guard: &guard{
 			resource: resource,
 			ready:    feeds.current,
 			decide:   decide,
 			metrics:  metrics,
 			log:      log,
 			logLimit: rate.Sometimes{First: 10, Interval: time.Second},
-		})
+		}})
 	}
 	s := &server{
 		routes:        routes,
 		synced:        feeds.started,
 		certificates:  certificates,
+		callers:       &callers{caFile: settings.ClientCAFile, names: settings.ClientNames},
 		metrics:       metrics,
 		shutdownDelay: settings.ShutdownDelay,
 		log:           log,
+	}
+	if leader != nil {
+		s.election = &election{
+			terms: terms, self: string(settings.PeerAddr), register: leader, trust: &peerTrust{certificates},
+			books: books, feeds: feeds, ready: s.able, leaving: s.draining.Load,
+			log: log, logLimit: rate.Sometimes{First: 3, Interval: time.Minute},
+		}
+		routes.HandleFunc("GET "+beatsRoute, s.election.serveBeats)
 	}
 	metrics.declareReady(s.ready)
 	return s

@@ -8,20 +8,28 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// finishWithin is how long shutdown waits for calls in flight. None lasts that long.
-const finishWithin = 10 * time.Second
+const (
+	// finishWithin is how long shutdown waits for calls in flight. None lasts that long.
+	finishWithin = 10 * time.Second
+	// maxForwarded is how many calls one follower may have open: more than an API server lets through.
+	maxForwarded = 2000
+)
 
 // A server is the two listeners and their life cycle.
 type server struct {
-	routes        http.Handler
-	synced        func() error
-	certificates  Certificates
+	routes       http.Handler
+	synced       func() error
+	certificates Certificates
+	callers      *callers
+	// election is nil for a replica that knows of no others.
+	election      *election
 	metrics       *metrics
 	shutdownDelay time.Duration
 	log           *slog.Logger
@@ -31,13 +39,20 @@ type server struct {
 
 func (s *server) serve(ctx context.Context, admissionListener, healthListener net.Listener) error {
 	admission := s.httpServer(http.HandlerFunc(s.serveAdmission))
-	admission.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificates.GetCertificate}
-	// The API server speaks HTTP/1.1 to Services, so HTTP/2 would only be attack surface.
-	admission.Protocols = new(http.Protocols)
-	admission.Protocols.SetHTTP1(true)
+	admission.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: s.handshake}
+	admission.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: maxForwarded}
+	var unused unused
+	admission.ConnState = unused.track
 	defer admission.Close()
 	health := s.httpServer(s.healthRoutes())
 	defer health.Close()
+
+	// The election outlives the signal, so that another replica has time to take over.
+	electing, resign := context.WithCancel(context.WithoutCancel(ctx))
+	defer resign()
+	if s.election != nil {
+		go s.election.run(electing)
+	}
 
 	failed := make(chan error, 2)
 	go func() { failed <- admission.ServeTLS(admissionListener, "", "") }()
@@ -51,12 +66,24 @@ func (s *server) serve(ctx context.Context, admissionListener, healthListener ne
 	s.log.Info("shutting down", "delay", s.shutdownDelay.String())
 	s.draining.Store(true)
 	time.Sleep(s.shutdownDelay)
+	resign()
+	unused.close()
 	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishWithin)
 	defer cancel()
 	if err := admission.Shutdown(finishing); err != nil {
 		return fmt.Errorf("finishing calls in flight: %w", err)
 	}
 	return nil
+}
+
+func (s *server) handshake(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	if s.election != nil && slices.Contains(hello.SupportedProtos, peerProtocol) {
+		return s.election.trust.server()
+	}
+	// The API server speaks HTTP/1.1 to Services, so HTTP/2 would only be attack surface.
+	config := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}, GetCertificate: s.certificates.GetCertificate}
+	s.callers.require(config)
+	return config, nil
 }
 
 func (s *server) httpServer(handler http.Handler) *http.Server {
@@ -73,7 +100,7 @@ func (s *server) httpServer(handler http.Handler) *http.Server {
 }
 
 func (s *server) serveAdmission(w http.ResponseWriter, r *http.Request) {
-	if s.draining.Load() {
+	if s.draining.Load() && !fromPeer(r) {
 		// Pooled connections would otherwise keep coming here after the Service has moved on.
 		w.Header().Set("Connection", "close")
 	}
@@ -92,8 +119,13 @@ func (s *server) ready() error {
 	if s.draining.Load() {
 		return errors.New("shutting down")
 	}
-	return errors.Join(s.synced(), s.certificates.Ready())
+	if err := s.able(); err != nil || s.election == nil {
+		return err
+	}
+	return s.election.placed()
 }
+
+func (s *server) able() error { return errors.Join(s.synced(), s.certificates.Ready()) }
 
 func probe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {

@@ -2,13 +2,17 @@ package webhook
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/api/placementpolicy"
@@ -100,9 +104,39 @@ func (all feeds) current(namespace string) error {
 
 func (all feeds) failing() (n int) {
 	for _, f := range all {
-		if f.failing.Load() {
+		if f.failingSince.Load() != nil {
 			n++
 		}
 	}
 	return n
+}
+
+// behindAfter is how long a watch may fail before a replica whose watches work had better lead.
+const behindAfter = 2 * time.Second
+
+// behind leaves out a right that is refused, as it is to every replica.
+func (all feeds) behind() bool {
+	return slices.ContainsFunc(all, func(f *feed) bool {
+		since := f.failingSince.Load()
+		return since != nil && !f.refused.Load() && time.Since(*since) > behindAfter
+	})
+}
+
+// versions is of the feeds that end reservations.
+func (all feeds) versions() map[string]string {
+	versions := map[string]string{}
+	for _, f := range all {
+		if f.kind == scheduling.Pods || f.kind == scheduling.Nodes {
+			versions[f.name()] = ptr.Deref(f.version.Load(), "")
+		}
+	}
+	return versions
+}
+
+// reached reports that no feed is known to be short of another replica's.
+func (all feeds) reached(versions map[string]string) bool {
+	return !slices.ContainsFunc(all, func(f *feed) bool {
+		order, err := resourceversion.CompareResourceVersion(ptr.Deref(f.version.Load(), ""), versions[f.name()])
+		return err == nil && order < 0
+	})
 }

@@ -31,12 +31,20 @@ certManager:
   issuerRef: {}
 
 webhook:
+  # One decides and the others forward to it, so more add safety and not speed.
+  replicas: 2
   # Fail refuses pods while the webhook is unreachable, where Ignore admits them unplaced.
   podFailurePolicy: Ignore
   # Hand pods that name Azure's scheduler to the default one.
   replaceAzureScheduler: true
   # Annotations of the MutatingWebhookConfiguration. On AKS: admissions.enforcer/disabled: "true".
   configurationAnnotations: {}
+
+  # PEM certificates of the CA of the API server's client certificate. If set, only callers that it has
+  # signed are answered, so set it only where the API server is configured to show one.
+  clientCA: ""
+  # The common or DNS names that such a caller may have. Empty is any.
+  clientNames: []
 
   # For clusters whose API server cannot reach pod addresses, such as EKS with an overlay network.
   hostNetwork: false
@@ -83,7 +91,7 @@ monitoring:
 networkPolicy:
   enabled: false
   # NetworkPolicy peers that may make admission calls. Empty is anyone, since no selector fits every
-  # cluster's API server. A list that leaves it out stops all placement.
+  # cluster's API server. A list that leaves it out stops all placement. The replicas are always added.
   admissionFrom: []
   # Peers that may read metrics. Empty is anyone.
   # - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}

@@ -35,15 +35,30 @@ type Webhook struct {
 
 	Addr       Address `env:"EVENKEEL_WEBHOOK_ADDR" envDefault:":9443"`
 	HealthAddr Address `env:"EVENKEEL_HEALTH_ADDR" envDefault:":8080"`
+	// PeerAddr is where other replicas reach this one. Without it, this one decides alone.
+	PeerAddr PeerAddress `env:"EVENKEEL_PEER_ADDR"`
 	// ShutdownDelay gives the cluster time to stop sending calls here.
 	ShutdownDelay time.Duration `env:"EVENKEEL_SHUTDOWN_DELAY" envDefault:"5s"`
 
 	ReplaceAzureScheduler bool `env:"EVENKEEL_REPLACE_AZURE_SCHEDULER" envDefault:"true"`
 
-	// CertDir is empty to manage our own certificates, with the two objects below.
+	// CertDir is empty to manage our own certificates, with the two objects below. The replicas'
+	// Lease is named after the Service too.
 	CertDir    string `env:"EVENKEEL_CERT_DIR"`
 	CertSecret Name   `env:"EVENKEEL_CERT_SECRET" envDefault:"evenkeel-webhook-tls"`
 	Service    Name   `env:"EVENKEEL_WEBHOOK_SERVICE" envDefault:"evenkeel-webhook"`
+
+	// ClientCAFile is empty to take calls from anyone. ClientNames is empty for any that it has signed.
+	ClientCAFile string `env:"EVENKEEL_CLIENT_CA_FILE"`
+	ClientNames  Words  `env:"EVENKEEL_CLIENT_NAMES"`
+}
+
+func (w Webhook) check() error {
+	var unverified error
+	if len(w.ClientNames) > 0 && w.ClientCAFile == "" {
+		unverified = errors.New("EVENKEEL_CLIENT_NAMES: names prove nothing without EVENKEEL_CLIENT_CA_FILE")
+	}
+	return errors.Join(w.LoadBalancer.check(), unverified)
 }
 
 // Load reads a settings struct from KEY=value pairs. Spaces around a value do not count, and an

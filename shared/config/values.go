@@ -58,6 +58,37 @@ func (a *Address) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// PeerAddress is a host and port to call, in its usual spelling.
+type PeerAddress string
+
+// UnmarshalText implements encoding.TextUnmarshaler. It takes brackets round any host, since a
+// template cannot know whether a pod's address will need them.
+func (a *PeerAddress) UnmarshalText(text []byte) error {
+	host, port, err := net.SplitHostPort(string(text))
+	number, badPort := strconv.ParseUint(port, 10, 16)
+	ip := net.ParseIP(host)
+	callable := ip != nil && !ip.IsUnspecified() || ip == nil && len(validation.IsDNS1123Subdomain(strings.ToLower(host))) == 0
+	if err != nil || badPort != nil || number == 0 || !callable {
+		return fmt.Errorf("%q is not an address that another replica can call, such as 10.0.0.1:9443 or [fd00::1]:9443", text)
+	}
+	*a = PeerAddress(net.JoinHostPort(host, port))
+	return nil
+}
+
+// Words is a list of any texts with no comma in them.
+type Words []string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (w *Words) UnmarshalText(text []byte) error {
+	*w = nil
+	for word := range strings.SplitSeq(string(text), ",") {
+		if word = strings.TrimSpace(word); word != "" {
+			*w = append(*w, word)
+		}
+	}
+	return nil
+}
+
 // ObjectName is written namespace/name.
 type ObjectName struct{ namespace, name string }
 

@@ -75,12 +75,8 @@ func (l *Ledger) AdmitNode(req NodeRequest) Answer {
 		return Answer{Outcome: Unplaced, Warnings: []string{"the node was given nothing, since its annotations are at their limit"}}
 	}
 
-	// A kubelet that restarts tries to create its node again, and that create will fail.
-	mayJoin := node.Name != "" && len(node.Name) <= utilvalidation.DNS1123SubdomainMaxLength && l.node(node.Name) == nil
-	if address.IP.IsValid() && mayJoin && !req.DryRun && len(l.joining) < maxReservations {
-		l.stopJoining(node.Name)
-		l.joining[node.Name] = joiningNode{address.IP, req.Now}
-		l.addLoad(address.IP, 1)
+	if !req.DryRun {
+		l.startJoining(node.Name, address.IP, req.Now)
 	}
 	var p patch
 	p.annotate(node.Annotations, after)
@@ -112,6 +108,16 @@ func (l *Ledger) addressFor(b Balancer, node *metav1.ObjectMeta) int {
 		loads[i] = l.loads[a.IP]
 	}
 	return b.leastLoaded(loads, nil, up)
+}
+
+func (l *Ledger) startJoining(name string, address netip.Addr, admitted time.Time) {
+	// A kubelet that restarts tries to create its node again, and that create will fail.
+	mayJoin := name != "" && len(name) <= utilvalidation.DNS1123SubdomainMaxLength && l.node(name) == nil
+	if address.IsValid() && mayJoin && len(l.joining) < maxReservations {
+		l.stopJoining(name)
+		l.joining[name] = joiningNode{address, admitted}
+		l.addLoad(address, 1)
+	}
 }
 
 func (l *Ledger) stopJoining(name string) {

@@ -86,6 +86,9 @@ func (p *podFact) enter(l *Ledger) {
 		ns.crewOf(t.owner).addLive(1)
 	}
 	if r := l.reservations[p.token]; r != nil && r.namespace == ns {
+		if r.doubted {
+			r.crew.stirred = true
+		}
 		l.release(r)
 	}
 	l.countPod(p)

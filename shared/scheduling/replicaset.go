@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -75,6 +76,18 @@ type crew struct {
 	live      int
 	// reserved is oldest first.
 	reserved []*reservation
+	// stirred is set when a reserved pod shows. Expire turns that into lastShown.
+	stirred   bool
+	lastShown time.Time
+}
+
+// stalled reports that no pod has got through lately. A ReplicaSet says that it is failing until
+// a whole round of creates has succeeded, which after a quota is lifted may be hundreds.
+func (c *crew) stalled(now time.Time) bool {
+	if c.stirred {
+		c.stirred, c.lastShown = false, now
+	}
+	return now.Sub(c.lastShown) >= doubtedLife
 }
 
 // crewOf makes the crew if it is missing, so the caller must add a member.

@@ -63,7 +63,7 @@ func (l *Ledger) Reservations() int { return len(l.reservations) + len(l.joining
 // Expire drops the reservations whose objects should have shown by now. Call it several times a second.
 func (l *Ledger) Expire(now time.Time) {
 	for _, r := range l.reservations {
-		if age := now.Sub(r.made); age >= reservationLife || (r.doubted && age >= doubtedLife) {
+		if age := now.Sub(r.made); age >= reservationLife || (r.doubted && r.crew.stalled(now) && age >= doubtedLife) {
 			l.release(r)
 		}
 	}

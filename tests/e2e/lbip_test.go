@@ -85,12 +85,18 @@ func (e env) register(kubelet string, node *corev1.Node, options metav1.CreateOp
 }
 
 func TestFiveHundredKubeletsRegisterAtOnce(t *testing.T) {
+	for _, n := range []int{2, 3} {
+		t.Run(replicas(n), func(t *testing.T) { registerFiveHundred(t, n) })
+	}
+}
+
+func registerFiveHundred(t *testing.T, webhooks int) {
 	e := withJobs(t)
 	defer func() {
 		e.must(e.Client.CoreV1().Nodes().DeleteCollection(e.ctx(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "joining"}))
 	}()
 	e.annotate(ipA, "--selector", onSpot)
-	e.install(lbip([]string{ipA, ipB, ipC, "192.0.2.4"}, "--set", "webhook.podFailurePolicy=Fail")...)
+	e.install(lbip([]string{ipA, ipB, ipC, "192.0.2.4"}, "--set", "webhook.podFailurePolicy=Fail,"+replicas(webhooks))...)
 	// The count must not depend on how fast this machine is.
 	e.kubectl("patch", "mutatingwebhookconfiguration", testcluster.Release, "--type=json", "-p", `[{"op":"add","path":"/webhooks/1/timeoutSeconds","value":30}]`)
 	e.must(e.AwaitNodeAdmission(e.ctx(), joiningNode("probe").Labels))
@@ -98,7 +104,7 @@ func TestFiveHundredKubeletsRegisterAtOnce(t *testing.T) {
 	_, err := e.register("another", joiningNode("stolen"), metav1.CreateOptions{})
 	expect(t, "NodeRestriction is on", apierrors.IsForbidden(err), true)
 
-	writes := e.writesDuring(func() {
+	join := func() {
 		var kubelets errgroup.Group
 		// More would only queue in the API server.
 		kubelets.SetLimit(64)
@@ -110,7 +116,8 @@ func TestFiveHundredKubeletsRegisterAtOnce(t *testing.T) {
 			})
 		}
 		e.must(kubelets.Wait())
-	})
+	}
+	writes := e.writesDuring(func() { e.expectSpread(`evenkeel_admissions_total{outcome="placed",resource="nodes"}`, 500, join) })
 	expect(t, "our writes", len(writes), 0)
 	e.expectLoads(map[string]int{ipA: 128, ipB: 128, "192.0.2.4": 127, ipC: 127})
 	e.awaitNoReservations()

@@ -130,10 +130,10 @@ func (e env) helm(args ...string) string {
 	return out
 }
 
-// install shortens the shutdown delay, which most tests would only sit out.
+// install shortens the shutdown delay, which most tests would only sit out, and runs one replica unless told otherwise.
 func (e env) install(args ...string) {
 	e.t.Helper()
-	e.must(e.Install(e.ctx(), append([]string{"--set", "webhook.shutdownDelaySeconds=0"}, args...)...))
+	e.must(e.Install(e.ctx(), append([]string{"--set", "webhook.shutdownDelaySeconds=0,webhook.replicas=1"}, args...)...))
 }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {

@@ -26,19 +26,34 @@ func (e env) calls() []testcluster.Call {
 	return calls
 }
 
-func (e env) webhookPod() *corev1.Pod {
+func (e env) webhookPods() (pods []*corev1.Pod) {
 	e.t.Helper()
-	pods, err := e.Client.CoreV1().Pods(testcluster.Namespace).List(e.ctx(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=webhook"})
+	list, err := e.Client.CoreV1().Pods(testcluster.Namespace).List(e.ctx(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=webhook"})
 	e.must(err)
-	if len(pods.Items) != 1 {
-		e.t.Fatalf("%d webhook pods", len(pods.Items))
+	for i := range list.Items {
+		pods = append(pods, &list.Items[i])
 	}
-	return &pods.Items[0]
+	if len(pods) == 0 {
+		e.t.Fatal("no webhook pod")
+	}
+	return pods
 }
 
-// health fetches a path from the webhook's health port.
+func (e env) webhookPod() *corev1.Pod {
+	e.t.Helper()
+	return e.webhookPods()[0]
+}
+
+// health fetches a path from a replica's health port.
 func (e env) health(path string) (status int, body string, err error) {
-	address := kubelet.Address(e.webhookPod(), intstr.FromString("health"))
+	return e.healthOf(e.webhookPod(), path)
+}
+
+func (e env) healthOf(pod *corev1.Pod, path string) (status int, body string, err error) {
+	if pod.Status.PodIP == "" {
+		return 0, "", fmt.Errorf("%s has no address yet", pod.Name)
+	}
+	address := kubelet.Address(pod, intstr.FromString("health"))
 	request, err := http.NewRequestWithContext(e.ctx(), http.MethodGet, "http://"+address+path, nil)
 	if err != nil {
 		return 0, "", err
@@ -52,15 +67,26 @@ func (e env) health(path string) (status int, body string, err error) {
 	return response.StatusCode, string(text), err
 }
 
-func (e env) metric(series string) int {
+// metric adds up the replicas.
+func (e env) metric(series string) (sum int) {
 	e.t.Helper()
-	_, text, err := e.health("/metrics")
-	e.must(err)
+	for _, pod := range e.webhookPods() {
+		n, err := e.metricOf(pod, series)
+		e.must(err)
+		sum += n
+	}
+	return sum
+}
+
+func (e env) metricOf(pod *corev1.Pod, series string) (int, error) {
+	_, text, err := e.healthOf(pod, "/metrics")
+	if err != nil {
+		return 0, err
+	}
 	_, rest, _ := strings.Cut(text, "\n"+series+" ")
 	line, _, _ := strings.Cut(rest, "\n")
 	value, err := strconv.ParseFloat(line, 64)
-	e.must(err)
-	return int(value)
+	return int(value), err
 }
 
 func (e env) awaitNoReservations() {

@@ -57,7 +57,7 @@ func TestAnUpgradeUnderTrafficFailsNoCall(t *testing.T) {
 	a.settle("web")
 	old, secret := e.webhookPod(), e.secret()
 
-	e.underTraffic(func() { e.install("--set", "logLevel=debug") }, a.probe, a.probe)
+	e.underTraffic(func() { e.install("--set", "logLevel=debug,"+replicas(2)) }, a.probe, a.probe)
 	expect(t, "the old pod's exit codes", fmt.Sprint(e.Kubelet.ExitCodes(old.UID)), "[0]")
 	expect(t, "the Secret is unchanged", asJSON(e.secret().Data) == asJSON(secret.Data), true)
 
@@ -108,6 +108,8 @@ func TestRights(t *testing.T) {
 	for request, want := range map[string]bool{
 		"update secret/evenkeel-webhook-tls -n evenkeel-system": true,
 		"patch mutatingwebhookconfigurations/evenkeel":          true,
+		"update lease/evenkeel-webhook -n evenkeel-system":      true,
+		"update lease/evenkeel-lbip -n evenkeel-system":         false,
 		"get secret/other -n evenkeel-system":                   false,
 		"list secrets -n evenkeel-system":                       false,
 		"create secrets -n evenkeel-system":                     false,
@@ -149,22 +151,4 @@ func TestNamespacesNarrowTheWebhookAndItsRights(t *testing.T) {
 	pod, warnings, err := two.dryRun(barePod("probe"))
 	e.must(err)
 	expect(t, "a pod in the namespace that is closed to us", placeOf(pod)+" "+warnings, "/ evenkeel: admitted unchanged: no right to list and watch pods in "+two.name)
-}
-
-func TestUninstallKeepsOnlyTheCRDAndPolicies(t *testing.T) {
-	e := spare(t)
-	e.install()
-	a := e.app().strict("40%")
-	e.helm("uninstall", testcluster.Release)
-	e.must(e.AwaitPods(e.ctx(), testcluster.Namespace, "", 0))
-	e.eventually("our objects to go", func() error {
-		const kinds = "all,secrets,configmaps,serviceaccounts,leases,quota,roles,rolebindings,clusterroles,clusterrolebindings,mutatingwebhookconfigurations"
-		if out := e.kubectl("get", kinds, "--namespace", testcluster.Namespace, "-o", "name"); strings.Contains(out, "evenkeel") {
-			return fmt.Errorf("left:\n%s", out)
-		}
-		return nil
-	})
-
-	e.install()
-	a.awaitPolicy(web, "split")
 }

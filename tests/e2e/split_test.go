@@ -31,14 +31,10 @@ func TestPodsAddedOneByOne(t *testing.T) {
 	}
 }
 
-func TestABurstOfFiveHundredMakesNoAPICall(t *testing.T) {
+func TestABurstOverTwoReplicasMakesNoAPICall(t *testing.T) {
 	a := shared(t).app().strict("40%")
 	before := len(a.calls())
-	a.deploy("web", 500)
-	a.settle("web")
-	a.expectSplit(500, 200)
-	a.expectPrefix()
-	a.awaitNoReservations()
+	a.expectExactBurst(1000)
 	for _, call := range a.calls()[before:] {
 		// Watches are renewed, and the certificate is checked, on timers of their own.
 		timed := call.Verb == "watch" || call.Object.Resource == "secrets" || call.Object.Resource == "mutatingwebhookconfigurations"

@@ -88,7 +88,7 @@ func TestUninstallAfterEveryJobLeavesOnlyTheCRDsAndPolicies(t *testing.T) {
 	before, err := e.everything()
 	e.must(err)
 
-	e.install(values...)
+	e.install(append(values, "--set", replicas(2))...)
 	a.strict("40%")
 	a.apply("{apiVersion: evenkeel.io/v1alpha1, kind: PodSplit, metadata: {name: db}, spec: {podSelector: {matchLabels: {app: db}}, " +
 		"groups: [{name: spot, weight: 1, " + spotNodes + "}]}}")
@@ -121,4 +121,7 @@ func TestUninstallAfterEveryJobLeavesOnlyTheCRDsAndPolicies(t *testing.T) {
 		}
 		return err
 	})
+
+	e.install()
+	a.awaitPolicy(web, "split")
 }

@@ -46,6 +46,15 @@ spec:
             summary: "The API server went on without an answer from {{ $hook }}."
             description: If the webhook is ready, check firewalls, NetworkPolicies and caBundle.
 
+        - alert: EvenkeelDecidingAlone
+          expr: sum(increase(evenkeel_decided_alone_total{ {{- $ours }}}[5m])) > 0
+          # A change of leader may leave a few calls alone.
+          for: 10m
+          labels: {{ $warning }}
+          annotations:
+            summary: A replica of Evenkeel's webhook decides without the leader, so bursts may miss their split.
+            description: Its log has the cause. Check that the replicas can reach each other's admission port.
+
         - alert: EvenkeelCertificateExpiring
           # It is 0 until there is a certificate.
           expr: min(evenkeel_certificate_expiry_timestamp_seconds{ {{- $ours }}} > 0) - time() < {{ $values.certificateDays | default 14 }} * 86400

@@ -13,7 +13,8 @@ spec:
   ingress:
     - ports: [{port: {{ .Values.webhook.port }}, protocol: TCP}]
       {{- with $values.admissionFrom }}
-      from: {{ toJson . }}
+      {{- $replicas := dict "podSelector" (dict "matchLabels" (include "evenkeel.selector" (list $ "webhook") | fromYaml)) }}
+      from: {{ append . $replicas | toJson }}
       {{- end }}
     - ports: [{port: {{ .Values.webhook.healthPort }}, protocol: TCP}]
       {{- with $values.metricsFrom }}

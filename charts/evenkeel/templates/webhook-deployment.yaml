@@ -8,8 +8,7 @@ kind: Deployment
 metadata:
   {{- include "evenkeel.metadata" (list . $name) | nindent 2 }}
 spec:
-  # Exact counts need a single ledger.
-  replicas: 1
+  replicas: {{ $webhook.replicas | default 2 }}
   strategy:
     rollingUpdate:
       maxSurge: 1
@@ -28,6 +27,17 @@ spec:
       {{- if $webhook.hostNetwork }}
       hostNetwork: true
       {{- end }}
+      # Only wishes, so that a cluster of one node or zone still gets its replicas.
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "evenkeel.selector" (list $ "webhook") | nindent 14 }}
+          matchLabelKeys: [pod-template-hash]
+        {{- end }}
       containers:
         - name: webhook
           args: [webhook]
@@ -41,6 +51,10 @@ spec:
               value: "[$(POD_IP)]:{{ $webhook.port }}"
             - name: EVENKEEL_HEALTH_ADDR
               value: "[$(POD_IP)]:{{ $webhook.healthPort }}"
+            - name: EVENKEEL_PEER_ADDR
+              value: "[$(POD_IP)]:{{ $webhook.port }}"
+            - name: EVENKEEL_WEBHOOK_SERVICE
+              value: {{ quote $name }}
             - name: EVENKEEL_SHUTDOWN_DELAY
               value: {{ $webhook.shutdownDelaySeconds }}s
             - name: EVENKEEL_REPLACE_AZURE_SCHEDULER
@@ -61,10 +75,13 @@ spec:
             {{- else }}
             - name: EVENKEEL_CERT_SECRET
               value: {{ include "evenkeel.webhook.secret" . | quote }}
-            - name: EVENKEEL_WEBHOOK_SERVICE
-              value: {{ quote $name }}
             - name: EVENKEEL_WEBHOOK_CONFIGURATION
               value: {{ include "evenkeel.name" . | quote }}
+            {{- end }}
+            {{- if $webhook.clientCA }}
+            - name: EVENKEEL_CLIENT_CA_FILE
+              value: /etc/evenkeel/callers/ca.crt
+            {{- include "evenkeel.env" (dict "EVENKEEL_CLIENT_NAMES" (join "," $webhook.clientNames)) | trim | nindent 12 }}
             {{- end }}
           ports:
             - name: https
@@ -73,19 +90,25 @@ spec:
               containerPort: {{ $webhook.healthPort }}
           readinessProbe:
             httpGet: {path: /readyz, port: health}
-            periodSeconds: 2
+            # Until this fails, a replica that hangs still gets its share of the calls.
+            periodSeconds: 1
             timeoutSeconds: 2
+            failureThreshold: 2
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 10
             timeoutSeconds: 5
+      {{- $volumes := list }}
       {{- if .Values.certManager.enabled }}
+      {{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" (include "evenkeel.webhook.secret" .))) }}
+      {{- end }}
+      {{- if $webhook.clientCA }}
+      {{- $volumes = append $volumes (dict "name" "callers" "configMap" (dict "name" (printf "%s-callers" $name))) }}
+      {{- end }}
+      {{- with $volumes }}
           volumeMounts:
-            - name: tls
-              mountPath: /etc/evenkeel/tls
-              readOnly: true
-      volumes:
-        - name: tls
-          secret:
-            secretName: {{ include "evenkeel.webhook.secret" . | quote }}
+            {{- range . }}
+            - {name: {{ .name }}, mountPath: /etc/evenkeel/{{ .name }}, readOnly: true}
+            {{- end }}
+      volumes: {{ toJson . }}
       {{- end }}

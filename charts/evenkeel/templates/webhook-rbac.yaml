@@ -42,6 +42,10 @@
   resourceNames: [{{ include "evenkeel.webhook.secret" . | quote }}]
   verbs: [get, list, watch, update]
 {{- end }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "evenkeel.webhook.name" . | quote }}]
+  verbs: [get, list, watch, update, create]
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames:

@@ -75,6 +75,16 @@ func (k *Kubelet) Kill(account string) {
 	}
 }
 
+// Process returns a real pod's latest process, or nil.
+func (k *Kubelet) Process(pod *corev1.Pod) *process.Process {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if p := k.real[pod.UID]; p != nil {
+		return p.process
+	}
+	return nil
+}
+
 // LogPath returns the file that holds a real pod's output. It outlasts the pod.
 func (k *Kubelet) LogPath(pod *corev1.Pod) string { return filepath.Join(k.dirOf(pod), "log") }
 

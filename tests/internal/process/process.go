@@ -73,6 +73,12 @@ func Output(cmd *exec.Cmd) (string, error) {
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
+// Signal fails only if the process has ended.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
+// PID returns the process's number.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // ExitCode waits for the end. As in a shell, death by a signal is 128 plus its number.
 func (p *Process) ExitCode() int {
 	<-p.done

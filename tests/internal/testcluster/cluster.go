@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -41,14 +42,15 @@ type Cluster struct {
 	// lag delays everything that the API server sends to real pods.
 	lag         atomic.Int64
 	interceptor atomic.Pointer[Interceptor]
-	controllers []*process.Process
+	components  map[string]component
+	backends    backends
 	// undo runs in reverse at Stop.
 	undo []func()
 }
 
 // Start returns a cluster with no nodes. The context bounds only the start.
 func Start(ctx context.Context, say programs.Say) (_ *Cluster, err error) {
-	c := &Cluster{}
+	c := &Cluster{components: map[string]component{}, backends: backends{cuts: map[types.UID]chan struct{}{}}}
 	defer func() {
 		if err != nil {
 			c.Stop()
@@ -99,7 +101,7 @@ func (c *Cluster) startNodeSide(starting context.Context, api access) error {
 	if err != nil {
 		return err
 	}
-	lagging, err := startProxy(ctx, c.network.anyPort(), &c.lag, func() (string, error) { return intercepted, nil })
+	lagging, err := startProxy(ctx, c.network.anyPort(), &c.lag, func() (backend, error) { return backend{address: intercepted}, nil })
 	if err != nil {
 		return err
 	}
@@ -111,7 +113,7 @@ func (c *Cluster) startNodeSide(starting context.Context, api access) error {
 		Addresses:       c.network.podAddresses(),
 		WriteKubeconfig: api.writeKubeconfig,
 	}, factory.Core().V1().Pods())
-	if err := errors.Join(err, proxyServices(ctx, factory.Core().V1())); err != nil {
+	if err := errors.Join(err, c.proxyServices(ctx, factory.Core().V1())); err != nil {
 		return err
 	}
 	factory.Start(ctx.Done())
@@ -128,23 +130,23 @@ func (c *Cluster) Stop() {
 	c.undo = nil
 }
 
-// StopControllers leaves only the API server and etcd running.
-func (c *Cluster) StopControllers() {
-	for _, p := range c.controllers {
-		p.Stop(0)
-	}
-}
-
 // SetLag makes Evenkeel's pods hear from the API server that much later, watches included.
 func (c *Cluster) SetLag(lag time.Duration) { c.lag.Store(int64(lag)) }
 
-// Logs returns the last lines of every real pod's log.
+// Logs returns the last lines of every real pod's log, and the API server's on webhooks.
 func (c *Cluster) Logs(lines int) string {
 	paths, _ := filepath.Glob(c.path("pods/*/log")) // fails only on a bad pattern
 	var text strings.Builder
 	for _, path := range paths {
 		fmt.Fprintf(&text, "--- %s\n%s\n", filepath.Base(filepath.Dir(path)), process.Tail(path, lines))
 	}
+	var lost []string
+	for line := range strings.Lines(process.Tail(c.path(programs.APIServer+".log"), 5000)) {
+		if strings.Contains(line, "Failed calling webhook") {
+			lost = append(lost, line)
+		}
+	}
+	fmt.Fprintf(&text, "--- calls that the API server lost\n%s", strings.Join(lost[max(0, len(lost)-lines):], ""))
 	return text.String()
 }
 

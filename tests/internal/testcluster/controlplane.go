@@ -3,10 +3,9 @@ package testcluster
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +17,6 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
-	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/programs"
 )
 
@@ -44,29 +42,14 @@ func (c *Cluster) startControlPlane(ctx context.Context) (access, error) {
 	if err != nil {
 		return access{}, err
 	}
-	if err := c.connect(); err != nil {
+	if err := errors.Join(c.connect(), c.writeCaller()); err != nil {
 		return access{}, err
 	}
 
 	// A program that dies ends the waits below at once, with its log.
 	ctx, died := context.WithCancelCause(ctx)
 	defer died(nil)
-	start := func(name string, args ...string) {
-		log := c.path(name + ".log")
-		cmd := exec.CommandContext(context.WithoutCancel(ctx), filepath.Join(c.Programs, name), args...)
-		// No proxy settings: everything is on loopback.
-		cmd.Dir, cmd.Env = c.dir, []string{"HOME=" + c.dir}
-		p, err := process.StartLogged(cmd, log)
-		if err != nil {
-			died(err)
-			return
-		}
-		c.atStop(func() { p.Stop(0) })
-		if name == programs.Scheduler || name == programs.ControllerManager {
-			c.controllers = append(c.controllers, p)
-		}
-		go func() { died(fmt.Errorf("%s exited with %d:\n%s", name, p.ExitCode(), process.Tail(log, 20))) }()
-	}
+	start := func(name string, args ...string) { c.startProgram(ctx, died, name, args) }
 
 	etcd := "http://" + c.network.hostPort(c.network.freePort(ctx, 2379))
 	peer := "http://" + c.network.hostPort(c.network.freePort(ctx, 2479))
@@ -78,14 +61,11 @@ func (c *Cluster) startControlPlane(ctx context.Context) (access, error) {
 		"--tls-cert-file=api.crt", "--tls-private-key-file=api.key", "--token-auth-file=tokens.csv",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
 		"--service-account-issuer=https://kubernetes.default.svc",
-		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
+		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--admission-control-config-file="+admissionConfig,
 		"--audit-policy-file=audit.yaml", "--audit-log-path="+auditLog,
 		// Endpoints may not hold loopback addresses.
 		"--service-cluster-ip-range="+c.network.serviceRange(), "--endpoint-reconciler-type=none")
-	err = Eventually(ctx, "the API server to be ready", func() error {
-		return c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
-	})
-	if err != nil {
+	if err := c.awaitAPIServer(ctx); err != nil {
 		return access{}, err
 	}
 

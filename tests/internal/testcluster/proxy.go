@@ -8,9 +8,15 @@ import (
 	"time"
 )
 
+// A backend is where a connection goes. Closing cut ends it.
+type backend struct {
+	address string
+	cut     chan struct{}
+}
+
 // startProxy forwards TCP connections until the context ends, and returns the address it listens on.
 // Replies are held back by lag, in nanoseconds.
-func startProxy(ctx context.Context, address string, lag *atomic.Int64, backend func() (string, error)) (string, error) {
+func startProxy(ctx context.Context, address string, lag *atomic.Int64, pick func() (backend, error)) (string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return "", err
@@ -22,19 +28,19 @@ func startProxy(ctx context.Context, address string, lag *atomic.Int64, backend 
 			if err != nil {
 				return
 			}
-			go forward(ctx, client, lag, backend)
+			go forward(ctx, client, lag, pick)
 		}
 	}()
 	return listener.Addr().String(), nil
 }
 
-func forward(ctx context.Context, client net.Conn, lag *atomic.Int64, backend func() (string, error)) {
+func forward(ctx context.Context, client net.Conn, lag *atomic.Int64, pick func() (backend, error)) {
 	defer client.Close()
-	address, err := backend()
+	to, err := pick()
 	if err != nil {
 		return
 	}
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", to.address)
 	if err != nil {
 		return
 	}
@@ -45,6 +51,7 @@ func forward(ctx context.Context, client net.Conn, lag *atomic.Int64, backend fu
 	go relay(client, server, lag, ended)
 	select {
 	case <-ended:
+	case <-to.cut:
 	case <-ctx.Done():
 	}
 }

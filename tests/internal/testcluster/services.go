@@ -1,16 +1,18 @@
 package testcluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/runtime"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -20,8 +22,8 @@ import (
 )
 
 // proxyServices stands in for kube-proxy: it listens on each Service's cluster IP, and forwards
-// each connection to one of its ready pods.
-func proxyServices(ctx context.Context, core coreinformers.Interface) error {
+// each connection to its ready pods in turn.
+func (c *Cluster) proxyServices(ctx context.Context, core coreinformers.Interface) error {
 	pods, services := core.Pods().Lister(), core.Services().Lister()
 	// Listeners stay for good and look their Service up on each connection, as addresses are reused.
 	listening := map[string]bool{}
@@ -35,7 +37,7 @@ func proxyServices(ctx context.Context, core coreinformers.Interface) error {
 			if listening[address] {
 				continue
 			}
-			_, err := startProxy(ctx, address, new(atomic.Int64), func() (string, error) { return pickBackend(services, pods, address) })
+			_, err := startProxy(ctx, address, new(atomic.Int64), func() (backend, error) { return c.backends.pick(services, pods, address) })
 			if listening[address] = err == nil; err != nil {
 				runtime.HandleErrorWithContext(ctx, err, "cannot proxy a Service", "service", service.Name)
 			}
@@ -52,10 +54,32 @@ func serviceAddress(service *corev1.Service, port corev1.ServicePort) string {
 	return net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(int(port.Port)))
 }
 
-func pickBackend(services corelisters.ServiceLister, pods corelisters.PodLister, address string) (string, error) {
+// backends remembers which pods Services have used, and which they must not.
+type backends struct {
+	mu       sync.Mutex
+	turn     int
+	cuts     map[types.UID]chan struct{}
+	diverted []types.UID
+}
+
+// Divert cuts the connections that Services have to a pod, and sends it no more.
+func (c *Cluster) Divert(pod *corev1.Pod) {
+	b := &c.backends
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.diverted = append(b.diverted, pod.UID)
+	if cut := b.cuts[pod.UID]; cut != nil {
+		close(cut)
+		delete(b.cuts, pod.UID)
+	}
+}
+
+func (b *backends) pick(services corelisters.ServiceLister, pods corelisters.PodLister, address string) (backend, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	all, err := services.List(labels.Everything())
 	if err != nil {
-		return "", err
+		return backend{}, err
 	}
 	for _, service := range all {
 		i := slices.IndexFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return serviceAddress(service, port) == address })
@@ -64,12 +88,20 @@ func pickBackend(services corelisters.ServiceLister, pods corelisters.PodLister,
 		}
 		selected, err := pods.Pods(service.Namespace).List(labels.SelectorFromSet(service.Spec.Selector))
 		if err != nil {
-			return "", err
+			return backend{}, err
 		}
-		selected = slices.DeleteFunc(selected, func(pod *corev1.Pod) bool { return !Ready(pod) || pod.Status.PodIP == "" })
+		selected = slices.DeleteFunc(selected, func(pod *corev1.Pod) bool {
+			return !Ready(pod) || pod.Status.PodIP == "" || slices.Contains(b.diverted, pod.UID)
+		})
 		if len(selected) > 0 {
-			return kubelet.Address(selected[rand.N(len(selected))], service.Spec.Ports[i].TargetPort), nil
+			slices.SortFunc(selected, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+			b.turn++
+			pod := selected[b.turn%len(selected)]
+			if b.cuts[pod.UID] == nil {
+				b.cuts[pod.UID] = make(chan struct{})
+			}
+			return backend{kubelet.Address(pod, service.Spec.Ports[i].TargetPort), b.cuts[pod.UID]}, nil
 		}
 	}
-	return "", errors.New("no ready pod")
+	return backend{}, errors.New("no ready pod")
 }

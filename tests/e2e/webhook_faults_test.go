@@ -1,0 +1,272 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+// A storm is a burst of web pods, with a fault somewhere in the middle.
+type storm struct {
+	*app
+	size   int
+	random *rand.Rand
+}
+
+const stormPolicy = `{apiVersion: evenkeel.io/v1alpha1, kind: PodSplit, metadata: {name: split}, spec: {` + webPods + `, rebalance: true, groups: [
+  {name: spot, weight: %d, ` + spotNodes + `},
+  {name: rest, weight: %d, nodeSelector: {matchLabels: {` + testcluster.CapacityLabel + `: on-demand}}}]}}`
+
+func (s storm) sendToSpot(percent int) { s.apply(fmt.Sprintf(stormPolicy, percent, 100-percent)) }
+
+// burst scales the Deployment up, and brings the fault about once a good part of its pods exist.
+func (s storm) burst(fault func()) {
+	s.t.Helper()
+	watch, err := s.Client.CoreV1().Pods(s.name).Watch(s.ctx(), metav1.ListOptions{})
+	s.must(err)
+	defer watch.Stop()
+	s.deploy("web", int32(s.size))
+	at := s.size/10 + s.random.IntN(s.size/3)
+	for event := range watch.ResultChan() {
+		if event.Type == "ADDED" {
+			if at--; at == 0 {
+				break
+			}
+		}
+	}
+	watch.Stop()
+	fault()
+	s.settle("web")
+}
+
+func (s storm) expectExact() {
+	s.t.Helper()
+	s.expectSplit(s.size, s.size*30/100)
+	s.expectPrefix()
+}
+
+// missed returns by how many pods the split is off, and how many were admitted unplaced.
+func (s storm) missed() (off, unplaced int) {
+	split, err := s.ReadSplit(s.ctx(), s.name, "", onSpot)
+	s.must(err)
+	expect(s.t, "pods", split.Pods, s.size)
+	for _, pod := range s.pods() {
+		if slotOf(&pod) < 0 {
+			unplaced++
+		}
+	}
+	off = max(split.On-s.size*30/100, s.size*30/100-split.On)
+	s.t.Logf("of %d pods, %d were unplaced and the split is off by %d", s.size, unplaced, off)
+	return off, unplaced
+}
+
+func (s storm) expectMended(percent int) {
+	s.t.Helper()
+	s.mendUntil(onSpot, s.size*percent/100, "web")
+	s.expectSplit(s.size, s.size*percent/100)
+	s.expectSettled()
+}
+
+// expectNoneRejected goes by the Events of the ReplicaSet, which has one for each create that failed.
+func (s storm) expectNoneRejected() {
+	s.t.Helper()
+	for _, event := range s.events(s.name, "reason=FailedCreate") {
+		if strings.Contains(event.Message, "webhook") {
+			s.t.Errorf("a pod was rejected: %s", event.Message)
+		}
+	}
+}
+
+// loseLeader signals the leader. One that is diverted first gets no calls from the API server, only from the others.
+func (s storm) loseLeader(signal syscall.Signal, diverted bool) (lose, thaw func()) {
+	leader, _ := s.roles()
+	process := s.Kubelet.Process(leader)
+	if diverted {
+		s.Divert(leader)
+	}
+	thaw = func() {
+		_ = process.Signal(syscall.SIGCONT) // one that was killed is gone
+		if diverted {
+			s.env.kubectl("delete", "pod", leader.Name, "--namespace", testcluster.Namespace)
+		}
+		s.must(s.AwaitWebhook(s.ctx()))
+	}
+	return func() { s.must(process.Signal(signal)) }, thaw
+}
+
+// failOver creates the pods itself, since the API server's time limit counts the wait in its own queues.
+func (s storm) failOver(signal syscall.Signal) {
+	lose, thaw := s.loseLeader(signal, true)
+	defer thaw()
+	// With these, a call that takes over a second is a create that fails.
+	strictly := func(policy string, seconds int) {
+		s.env.kubectl("patch", "mutatingwebhookconfiguration", testcluster.Release, "-p",
+			fmt.Sprintf(`{"webhooks":[{"name":"pods.evenkeel.io","failurePolicy":%q,"timeoutSeconds":%d}]}`, policy, seconds))
+	}
+	strictly("Fail", 1)
+	defer strictly("Ignore", 2)
+	s.awaitPolicy(web, "split")
+
+	var creates errgroup.Group
+	creates.SetLimit(16)
+	at := s.size/10 + s.random.IntN(s.size/3)
+	for i := range s.size {
+		if i == at {
+			lose()
+		}
+		creates.Go(func() error {
+			_, err := s.Client.CoreV1().Pods(s.name).Create(s.ctx(), barePod(fmt.Sprint("web-", i)), metav1.CreateOptions{})
+			return err
+		})
+	}
+	s.must(creates.Wait())
+	s.awaitPods("", s.size)
+	s.eventually("the pods to be bound", func() error {
+		pending, err := s.Client.CoreV1().Pods(s.name).List(s.ctx(), metav1.ListOptions{FieldSelector: "spec.nodeName="})
+		if err == nil && len(pending.Items) > 0 {
+			err = fmt.Errorf("%d are not", len(pending.Items))
+		}
+		return err
+	})
+	if off, unplaced := s.missed(); off*100 > s.size || unplaced > 0 {
+		s.t.Error("want every pod placed, and the split within 1%")
+	}
+}
+
+// loseCalls leaves the leader in the Service. The calls that the API server sends it are lost, and those pods unplaced.
+func (s storm) loseCalls(signal syscall.Signal) {
+	lose, thaw := s.loseLeader(signal, false)
+	func() {
+		defer thaw()
+		s.burst(lose)
+	}()
+	if off, unplaced := s.missed(); (off-unplaced)*100 > s.size {
+		s.t.Error("the split is off by more than its unplaced pods and 1%")
+	}
+	s.roles()
+	s.expectMended(30)
+}
+
+// cutWatches ends the webhook's open watches each time the result is called, and those opened later live on.
+func (s storm) cutWatches() (cut func()) {
+	var mu sync.Mutex
+	var open []context.CancelFunc
+	s.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		if r.URL.Query().Get("watch") == "true" {
+			mu.Lock()
+			open = append(open, cancel)
+			mu.Unlock()
+		}
+		apiServer.ServeHTTP(w, r.WithContext(ctx))
+	})
+	s.restartWebhook()
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		expect(s.t, "there are watches to cut", len(open) > 0, true)
+		for _, cancel := range open {
+			cancel()
+		}
+	}
+}
+
+func (s storm) restartWebhook() {
+	s.env.kubectl("rollout", "restart", "deployment", testcluster.Webhook, "--namespace", testcluster.Namespace)
+	s.must(s.AwaitWebhook(s.ctx()))
+	s.awaitPolicy(web, "split")
+}
+
+func (s storm) refusedByAQuota() {
+	// The controller doubles its batches, so the one that meets this quota has 256 pods.
+	allowed := 255 + s.random.IntN(50)
+	s.size = max(s.size, 520)
+	s.kubectl("create", "quota", "tight", fmt.Sprint("--hard=pods=", allowed))
+	s.kubectl("wait", "quota/tight", "--for=jsonpath={.status.used.pods}=0", "--timeout=3m")
+	before := s.metric(placedTotal)
+	s.deploy("web", int32(s.size))
+	s.kubectl("wait", "deployment/web", "--for=condition="+string(appsv1.DeploymentReplicaFailure), "--timeout=3m")
+	expect(s.t, "hundreds were admitted and then refused", s.metric(placedTotal)-before-allowed > 200, true)
+
+	s.kubectl("delete", "quota", "tight")
+	// The controller would otherwise sit out its back-off.
+	s.kubectl("annotate", "replicasets", "--all", "nudged=true")
+	s.settle("web")
+	s.expectExact()
+}
+
+var webhookFaults = []struct {
+	name string
+	// quick marks the sample that always runs.
+	quick bool
+	run   func(storm)
+}{
+	{"a rolling restart", true, func(s storm) {
+		s.underTraffic(func() { s.burst(s.restartWebhook) }, s.probe, s.probe)
+		s.expectExact()
+	}},
+	{"the leader is killed", true, func(s storm) { s.failOver(syscall.SIGKILL) }},
+	{"the leader is frozen", true, func(s storm) { s.failOver(syscall.SIGSTOP) }},
+	{"the leader is killed with calls of its own", true, func(s storm) { s.loseCalls(syscall.SIGKILL) }},
+	{"the leader is frozen with calls of its own", false, func(s storm) { s.loseCalls(syscall.SIGSTOP) }},
+	{"the watches are cut", false, func(s storm) {
+		s.burst(s.cutWatches())
+		s.expectExact()
+	}},
+	{"the watches lag", false, func(s storm) {
+		defer s.SetLag(0)
+		s.burst(func() { s.SetLag(time.Second + time.Duration(s.random.Int64N(int64(2*time.Second)))) })
+		s.expectExact()
+	}},
+	{"a quota refuses pods and lifts", true, storm.refusedByAQuota},
+	{"the policy is edited", false, func(s storm) {
+		s.burst(func() { s.sendToSpot(60) })
+		s.expectMended(60)
+	}},
+	{"the API server restarts", false, func(s storm) {
+		s.burst(func() { s.must(s.RestartAPIServer(s.ctx())) })
+		s.missed()
+		s.expectExact()
+	}},
+}
+
+func TestFaultsOfTheWebhook(t *testing.T) {
+	all, size := os.Getenv("EVENKEEL_TEST_FAULTS") == "all", 300
+	if all {
+		size = 1000
+	}
+	seed, _ := strconv.ParseUint(os.Getenv("EVENKEEL_TEST_SEED"), 10, 64)
+	e := withJobs(t)
+	// The delay is the time that a successor has, and the Service to move on.
+	e.install("--set", evicting, "--set", "jobs.placement.maxChanges=2000,webhook.shutdownDelaySeconds=2,"+replicas(2))
+	for i, fault := range webhookFaults {
+		if !all && !fault.quick {
+			continue
+		}
+		t.Run(fault.name, func(t *testing.T) {
+			s := storm{env{e.Cluster, t}.app(), size, rand.New(rand.NewPCG(seed, uint64(i)))}
+			s.mended = true
+			defer s.Intercept(nil)
+			s.sendToSpot(30)
+			s.awaitPolicy(web, "split")
+			fault.run(s)
+			s.expectNoneRejected()
+			s.awaitNoReservations()
+		})
+	}
+}

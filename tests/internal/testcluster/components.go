@@ -1,0 +1,54 @@
+package testcluster
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/programs"
+)
+
+// A component is one running program of the control plane.
+type component struct {
+	*process.Process
+	args []string
+}
+
+func (c *Cluster) startProgram(ctx context.Context, died context.CancelCauseFunc, name string, args []string) {
+	log := c.path(name + ".log")
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), filepath.Join(c.Programs, name), args...)
+	// No proxy settings: everything is on loopback.
+	cmd.Dir, cmd.Env = c.dir, []string{"HOME=" + c.dir}
+	p, err := process.StartLogged(cmd, log)
+	if err != nil {
+		died(err)
+		return
+	}
+	c.atStop(func() { p.Stop(0) })
+	c.components[name] = component{p, args}
+	go func() { died(fmt.Errorf("%s exited with %d:\n%s", name, p.ExitCode(), process.Tail(log, 20))) }()
+}
+
+func (c *Cluster) awaitAPIServer(ctx context.Context) error {
+	return Eventually(ctx, "the API server to be ready", func() error {
+		return c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	})
+}
+
+// RestartAPIServer kills the API server, and returns when a new one is ready.
+func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	ctx, died := context.WithCancelCause(ctx)
+	defer died(nil)
+	old := c.components[programs.APIServer]
+	old.Stop(0)
+	c.startProgram(ctx, died, programs.APIServer, old.args)
+	return c.awaitAPIServer(ctx)
+}
+
+// StopControllers leaves only the API server and etcd running.
+func (c *Cluster) StopControllers() {
+	c.components[programs.Scheduler].Stop(0)
+	c.components[programs.ControllerManager].Stop(0)
+}
