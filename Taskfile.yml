@@ -57,5 +57,5 @@ tasks:
     cmd: go run ./tests/demo {{.CLI_ARGS}}
 
   bench:
-    desc: Measure speed and memory, as ratios within one run
-    cmd: go test -run '^$' -bench . -benchtime 1x ./tests/bench
+    desc: Measure speed and memory, as ratios within one run; `task bench BENCH=Admission` runs some
+    cmd: go test -run '^$' -bench {{.BENCH | default "."}} -benchtime 1x -timeout 60m ./tests/bench

@@ -15,6 +15,8 @@ import (
 
 const (
 	expireEvery = 100 * time.Millisecond
+	// catchUp is how long a watch that has come back has to show what it missed.
+	catchUp = 5 * time.Second
 	// askAgainEvery paces a request that waits for the watch. Waking it on each event instead
 	// would make every event in the cluster cost one decision for each waiter.
 	askAgainEvery = 5 * time.Millisecond
@@ -67,8 +69,14 @@ func (b *books) reservations() (n int) {
 	return n
 }
 
-func (b *books) expireUntil(ctx context.Context) {
+func (b *books) expireUntil(ctx context.Context, blind func() bool) {
+	var resume time.Time
 	wait.UntilWithContext(ctx, func(context.Context) {
-		b.with(func(l *scheduling.Ledger) { l.Expire(time.Now()) })
+		if blind() {
+			resume = time.Now().Add(catchUp)
+		}
+		if time.Now().After(resume) {
+			b.with(func(l *scheduling.Ledger) { l.Expire(time.Now()) })
+		}
 	}, expireEvery)
 }

@@ -55,7 +55,7 @@ func (d *dispatcher) serveCaller(w http.ResponseWriter, r *http.Request, body []
 			return
 		}
 		// A call fails a moment before its term is known to be over.
-		if !t.endsWithin(ctx, min(changePatience, time.Until(arrived.Add(forwardTimeout)))) {
+		if !t.endsWithin(ctx, min(changePatience, time.Until(forwardUntil(r, arrived)))) {
 			break
 		}
 	}

@@ -20,7 +20,11 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
-const pageSize = 500
+const (
+	pageSize = 500
+	// refusalGrace is for an API server that is starting, and refuses all until it has read the roles.
+	refusalGrace = 10 * time.Second
+)
 
 // A feed keeps the ledger current on one kind of object. It is the store of a client-go
 // reflector, where an informer would keep a second copy of everything.
@@ -37,12 +41,11 @@ type feed struct {
 	watch  cache.WatchFuncWithContext
 	reduce func(object any) (*entry, error)
 
-	// started stays set after the first list. synced is cleared when a right is refused, since the
+	// started stays set after the first list. synced is cleared when a right stays refused, since the
 	// ledger would then stand still for good. Other failures pass, and old counts beat none meanwhile.
 	started, synced atomic.Bool
-	// failingSince and refused describe the latest call.
-	failingSince atomic.Pointer[time.Time]
-	refused      atomic.Bool
+	// These are nil unless the latest call failed, or was refused.
+	failingSince, refusedSince atomic.Pointer[time.Time]
 	// version is the latest resource version that the ledger has. It is written with the books locked.
 	version atomic.Pointer[string]
 }
@@ -84,7 +87,7 @@ func (f *feed) run(ctx context.Context) {
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector = f.fields
 			w, err := f.watch(ctx, options)
-			f.note(err)
+			f.note(err, time.Now())
 			return w, err
 		},
 	}
@@ -98,25 +101,29 @@ func (f *feed) run(ctx context.Context) {
 	reflector.RunWithContext(ctx)
 }
 
-func (f *feed) note(err error) {
-	refused := apierrors.IsForbidden(err)
-	if refused {
+func (f *feed) note(err error, now time.Time) {
+	since := func(first *atomic.Pointer[time.Time], holds bool) {
+		if holds {
+			first.CompareAndSwap(nil, &now)
+		} else {
+			first.Store(nil)
+		}
+	}
+	since(&f.failingSince, err != nil && (!f.optional || !apierrors.IsNotFound(err)))
+	since(&f.refusedSince, apierrors.IsForbidden(err))
+	if first := f.refusedSince.Load(); first != nil && now.Sub(*first) >= refusalGrace {
 		f.synced.Store(false)
 	}
-	f.refused.Store(refused)
-	if err == nil || f.optional && apierrors.IsNotFound(err) {
-		f.failingSince.Store(nil)
-	} else {
-		f.failingSince.CompareAndSwap(nil, new(time.Now()))
-	}
 }
+
+func (f *feed) refused() bool { return f.refusedSince.Load() != nil }
 
 // listPage reduces each page as it comes, for API servers that cannot stream the first list.
 func (f *feed) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// With a resource version, the answer may be stale, and may ignore the page size.
 	options.ResourceVersion, options.FieldSelector = "", f.fields
 	page, err := f.list(ctx, options)
-	f.note(err)
+	f.note(err, time.Now())
 	if f.optional && apierrors.IsNotFound(err) {
 		return &metainternal.List{}, nil
 	}

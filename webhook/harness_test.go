@@ -53,12 +53,22 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// startServer serves a policy that sends every second pod of namespace shop to spot.
-func startServer(t *testing.T, adjust ...func(*testServer)) *testServer {
+func newCertificate() *fixedCertificate {
 	certificate, key, err := certutil.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	if err != nil {
-		t.Fatal(err)
+		panic(err)
 	}
+	return &fixedCertificate{must(tls.X509KeyPair(certificate, key))}
+}
+
+const halfOnSpot = `{"podSelector": {}, "nodeSelector": {"matchLabels": {"capacity": "spot"}}, "enforcementMode": "Strict", "policy": {"targetSize": "50%"}}`
+
+// startServer serves a policy that sends every second pod of namespace shop to spot.
+func startServer(t *testing.T, adjust ...func(*testServer)) *testServer {
+	return startReplica(t, newCertificate(), nil, adjust...)
+}
+
+func startReplica(t *testing.T, certificate *fixedCertificate, leader register, adjust ...func(*testServer)) *testServer {
 	log := slog.New(slog.DiscardHandler)
 	s := &testServer{
 		t:       t,
@@ -66,20 +76,20 @@ func startServer(t *testing.T, adjust ...func(*testServer)) *testServer {
 		trust:   &tls.Config{RootCAs: x509.NewCertPool(), MinVersion: tls.VersionTLS12},
 		stopped: make(chan error, 1),
 	}
-	s.trust.RootCAs.AppendCertsFromPEM(certificate)
+	s.trust.RootCAs.AddCert(certificate.Leaf)
 	s.client = &http.Client{Transport: &http.Transport{TLSClientConfig: s.trust, MaxIdleConnsPerHost: 100}}
-	s.setPolicy("split", `{"podSelector": {}, "nodeSelector": {"matchLabels": {"capacity": "spot"}}, "enforcementMode": "Strict", "policy": {"targetSize": "50%"}}`)
-
-	s.pods = &feed{kind: scheduling.Pods}
-	s.setSynced(true)
-	s.server = newServer(config.Webhook{}, s.books, feeds{s.pods}, nil, &fixedCertificate{must(tls.X509KeyPair(certificate, key))}, log)
-	for _, change := range adjust {
-		change(s)
-	}
+	s.setPolicy("split", halfOnSpot)
 
 	admission := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	health := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	s.address, s.health = admission.Addr().String(), health.Addr().String()
+	s.pods = &feed{kind: scheduling.Pods}
+	s.setSynced(true)
+	s.server = newServer(config.Webhook{PeerAddr: config.PeerAddress(s.address)}, s.books, feeds{s.pods}, leader, certificate, log)
+	for _, change := range adjust {
+		change(s)
+	}
+
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(t.Context())
 	go func() { s.stopped <- s.serve(ctx, admission, health) }()

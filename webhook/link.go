@@ -13,8 +13,6 @@ import (
 
 const (
 	dialTimeout = time.Second
-	// forwardTimeout is for a leader that beats but does not answer. It leaves time to decide alone.
-	forwardTimeout = 1500 * time.Millisecond
 	// waitedHeader says how long the follower has had the call, so that waits do not add up.
 	waitedHeader = "Evenkeel-Waited"
 )
@@ -116,7 +114,7 @@ func (l *link) awaitHandover(ctx context.Context) *handover {
 // close lets the calls on their way finish.
 func (l *link) close() {
 	l.endStream()
-	time.AfterFunc(forwardTimeout, func() {
+	time.AfterFunc(maxTimeout, func() {
 		l.abandonCalls()
 		if l.connection != nil {
 			_ = l.connection.Close()
@@ -124,13 +122,18 @@ func (l *link) close() {
 	})
 }
 
+// forwardUntil is for a leader that beats but does not answer. It leaves time to decide alone.
+func forwardUntil(r *http.Request, arrived time.Time) time.Time {
+	return arrived.Add(timeoutOf(r) * 7 / 8)
+}
+
 // forward has the leader answer a call. On an error, nothing has been written.
 func (l *link) forward(w http.ResponseWriter, r *http.Request, body []byte, arrived time.Time) error {
-	ctx, cancel := context.WithDeadline(r.Context(), arrived.Add(forwardTimeout))
+	ctx, cancel := context.WithDeadline(r.Context(), forwardUntil(r, arrived))
 	defer cancel()
 	defer context.AfterFunc(l.calls, cancel)()
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+r.URL.Path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+r.URL.RequestURI(), bytes.NewReader(body))
 	if err != nil {
 		return err
 	}

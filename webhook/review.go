@@ -9,6 +9,7 @@ import (
 	"mime"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -19,8 +20,9 @@ import (
 const (
 	// maxBody is above the API server's own limit of 3 MiB for an object.
 	maxBody = 4 << 20
-	// callTimeout is how long the API server waits for us, so no later answer is of use.
-	callTimeout = 2 * time.Second
+	// usualTimeout is for a caller that does not say how long it waits, as the API server does.
+	usualTimeout = 2 * time.Second
+	maxTimeout   = 10 * time.Second
 	// Bodies over smallBody share bodyBudget, so that a crowd of them cannot exhaust memory.
 	smallBody  = 64 << 10
 	bodyBudget = 2 * maxBody
@@ -37,10 +39,18 @@ type refusal struct {
 
 var tooLarge = refusal{http.StatusRequestEntityTooLarge, "the body is over the limit of 4 MiB"}
 
+// timeoutOf is how long the caller waits for us, so that no later answer is of use.
+func timeoutOf(r *http.Request) time.Duration {
+	if timeout, err := time.ParseDuration(strings.TrimPrefix(r.URL.RawQuery, "timeout=")); err == nil && timeout > 0 {
+		return min(timeout, maxTimeout)
+	}
+	return usualTimeout
+}
+
 // readBody takes a large body's bytes out of the budget until release is called, which it must be.
 func readBody(w http.ResponseWriter, r *http.Request, budget *semaphore.Weighted) (body []byte, release func(), refused *refusal) {
 	// Set first, since the server drains the body of a refused call too. Recorders have no deadlines.
-	deadline := time.Now().Add(callTimeout)
+	deadline := time.Now().Add(timeoutOf(r))
 	_ = http.NewResponseController(w).SetReadDeadline(deadline)
 
 	release = func() {}
@@ -70,7 +80,7 @@ func readBody(w http.ResponseWriter, r *http.Request, budget *semaphore.Weighted
 	case over:
 		refused = &tooLarge
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		refused = &refusal{http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %s", callTimeout)}
+		refused = &refusal{http.StatusRequestTimeout, fmt.Sprintf("the body did not arrive within %s", timeoutOf(r))}
 	case err != nil:
 		refused = &refusal{http.StatusBadRequest, "the body is not an AdmissionReview: " + err.Error()}
 	}

@@ -75,7 +75,7 @@ func Run(ctx context.Context, settings config.Webhook, cluster *rest.Config, cer
 	for _, w := range results {
 		go w.run(background, clients.typed.CoreV1().ConfigMaps(string(settings.Namespace)))
 	}
-	running.Go(func() { books.expireUntil(background) })
+	running.Go(func() { books.expireUntil(background, feeds.blind) })
 	running.Go(func() { certificates.Run(background) })
 
 	var leader register

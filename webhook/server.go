@@ -17,7 +17,7 @@ import (
 
 const (
 	// finishWithin is how long shutdown waits for calls in flight. None lasts that long.
-	finishWithin = 10 * time.Second
+	finishWithin = maxTimeout
 	// maxForwarded is how many calls one follower may have open: more than an API server lets through.
 	maxForwarded = 2000
 )
@@ -89,9 +89,9 @@ func (s *server) handshake(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 func (s *server) httpServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler: handler,
-		// Bodies have a shorter deadline. This one also ends connections dialled ahead of need.
-		ReadTimeout:  10 * time.Second,
-		WriteTimeout: 10 * time.Second,
+		// Bodies have their own deadline. This one also ends connections dialled ahead of need.
+		ReadTimeout:  maxTimeout,
+		WriteTimeout: maxTimeout,
 		// Longer than the API server's 90 s, so that it is never us who close under its call.
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 64 << 10,

@@ -81,7 +81,7 @@ func newFeeds(c clients, settings config.Webhook, b *books) feeds {
 // namespace that is closed to us, as a deleted one is, since that would leave all others unserved.
 func (all feeds) started() error {
 	for _, f := range all {
-		if !f.started.Load() && (f.namespace == "" || !f.refused.Load()) {
+		if !f.started.Load() && (f.namespace == "" || !f.refused()) {
 			return fmt.Errorf("still reading %s", f.name())
 		}
 	}
@@ -92,10 +92,10 @@ func (all feeds) started() error {
 func (all feeds) current(namespace string) error {
 	for _, f := range all {
 		switch {
-		case f.namespace != "" && f.namespace != namespace:
-		case f.refused.Load():
+		case f.namespace != "" && f.namespace != namespace, f.synced.Load():
+		case f.refused():
 			return fmt.Errorf("no right to list and watch %s", f.name())
-		case !f.synced.Load():
+		default:
 			return fmt.Errorf("still reading %s", f.name())
 		}
 	}
@@ -118,15 +118,23 @@ const behindAfter = 2 * time.Second
 func (all feeds) behind() bool {
 	return slices.ContainsFunc(all, func(f *feed) bool {
 		since := f.failingSince.Load()
-		return since != nil && !f.refused.Load() && time.Since(*since) > behindAfter
+		return since != nil && !f.refused() && time.Since(*since) > behindAfter
 	})
 }
 
-// versions is of the feeds that end reservations.
+// blind reports that admitted objects cannot show for now, so their not showing says nothing.
+func (all feeds) blind() bool {
+	return slices.ContainsFunc(all, func(f *feed) bool { return f.endsReservations() && f.synced.Load() && f.failingSince.Load() != nil })
+}
+
+func (f *feed) endsReservations() bool {
+	return f.kind == scheduling.Pods || f.kind == scheduling.Nodes
+}
+
 func (all feeds) versions() map[string]string {
 	versions := map[string]string{}
 	for _, f := range all {
-		if f.kind == scheduling.Pods || f.kind == scheduling.Nodes {
+		if f.endsReservations() {
 			versions[f.name()] = ptr.Deref(f.version.Load(), "")
 		}
 	}

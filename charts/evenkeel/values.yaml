@@ -35,6 +35,8 @@ webhook:
   replicas: 2
   # Fail refuses pods while the webhook is unreachable, where Ignore admits them unplaced.
   podFailurePolicy: Ignore
+  # How long the API server waits for a replica that hangs, from 1 to 10.
+  timeoutSeconds: 2
   # Hand pods that name Azure's scheduler to the default one.
   replaceAzureScheduler: true
   # Annotations of the MutatingWebhookConfiguration. On AKS: admissions.enforcer/disabled: "true".

@@ -63,16 +63,6 @@ type poolObject struct {
 	} `json:"spec"`
 }
 
-type nodeObject struct {
-	object
-	Spec struct {
-		Unschedulable bool `json:"unschedulable"`
-	} `json:"spec"`
-	Status struct {
-		Conditions []corev1.NodeCondition `json:"conditions"`
-	} `json:"status"`
-}
-
 func read(ctx context.Context, reader cluster.Reader, settings config.Egress) (jobs.Snapshot, error) {
 	c := scheduling.EgressCluster{DefaultCapacity: int(settings.DefaultCapacity)}
 	served, err := eachOfAntreas(ctx, reader, "egresses", func(e *egressObject) {
@@ -109,9 +99,9 @@ func eachOfAntreas[T any](ctx context.Context, reader cluster.Reader, resource s
 }
 
 func readNodes(ctx context.Context, reader cluster.Reader) (all []scheduling.EgressNode, err error) {
-	err = cluster.Each(ctx, reader, cluster.Query{Resource: nodes}, func(n *nodeObject) {
+	err = cluster.Each(ctx, reader, cluster.Query{Resource: nodes}, func(n *corev1.Node) {
 		all = append(all, scheduling.EgressNode{
-			ObjectMeta: metav1.ObjectMeta{Name: n.Metadata.Name, UID: n.Metadata.UID, Labels: n.Metadata.Labels, Annotations: n.Metadata.Annotations},
+			ObjectMeta: metav1.ObjectMeta{Name: n.Name, UID: n.UID, Labels: n.Labels, Annotations: n.Annotations},
 			Cordoned:   n.Spec.Unschedulable,
 			Ready: slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 				return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue

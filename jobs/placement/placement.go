@@ -39,14 +39,14 @@ func New(settings config.Placement) jobs.Job {
 		Name:       "placement",
 		MaxChanges: 500,
 		Read: func(ctx context.Context, reader cluster.Reader) (jobs.Snapshot, error) {
-			r := reading{Reader: reader, snapshot: &snapshot{settings: settings, survey: scheduling.NewSurvey()}}
+			r := reading{reader: reader, snapshot: &snapshot{settings: settings, survey: scheduling.NewSurvey()}}
 			return r.read(ctx)
 		},
 	}
 }
 
 type reading struct {
-	cluster.Reader
+	reader cluster.Reader
 	*snapshot
 	// namespaces are those to read, or only "" for all.
 	namespaces []string
@@ -54,7 +54,7 @@ type reading struct {
 
 func (r *reading) read(ctx context.Context) (jobs.Snapshot, error) {
 	var err error
-	if r.webhook, err = cluster.ReadWebhook(ctx, r, string(r.settings.Configuration)); err != nil {
+	if r.webhook, err = cluster.ReadWebhook(ctx, r.reader, string(r.settings.Configuration)); err != nil {
 		return nil, err
 	}
 	used, err := r.readPolicies(ctx)
@@ -82,7 +82,7 @@ func (r *reading) readPolicies(ctx context.Context) ([]string, error) {
 	used := map[string]bool{}
 	for _, namespace := range listed {
 		read := func(resource schema.GroupVersionResource, fact func(*unstructured.Unstructured) scheduling.Fact) error {
-			err := cluster.Each(ctx, r, cluster.Query{Resource: resource, Namespace: namespace}, func(policy *unstructured.Unstructured) {
+			err := cluster.Each(ctx, r.reader, cluster.Query{Resource: resource, Namespace: namespace}, func(policy *unstructured.Unstructured) {
 				if r.webhook.Serves(policy.GetNamespace()) {
 					used[policy.GetNamespace()] = true
 					r.survey.Set(fact(policy))
@@ -116,7 +116,7 @@ func each[T any](ctx context.Context, r *reading, resource schema.GroupVersionRe
 		return nil
 	}
 	for _, namespace := range namespaces {
-		err := cluster.Each(ctx, r, cluster.Query{Resource: resource, Namespace: namespace}, func(object *T) {
+		err := cluster.Each(ctx, r.reader, cluster.Query{Resource: resource, Namespace: namespace}, func(object *T) {
 			if fact != nil {
 				r.survey.Set(fact(object))
 			}
@@ -144,7 +144,7 @@ func (r *reading) readWorkloads(ctx context.Context) error {
 		each(ctx, r, policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), r.namespaces, nil, (*scheduling.Fleet).AddBudget),
 	}
 	for _, namespace := range r.namespaces {
-		errs = append(errs, cluster.Each(ctx, r, cluster.Query{Resource: core("pods"), Namespace: namespace}, r.survey.AddPod))
+		errs = append(errs, cluster.Each(ctx, r.reader, cluster.Query{Resource: core("pods"), Namespace: namespace}, r.survey.AddPod))
 	}
 	return cmp.Or(errs...)
 }

@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 )
 
@@ -36,24 +35,23 @@ type Reader interface {
 	Page(ctx context.Context, query Query, token string) ([]byte, error)
 }
 
-// Each calls visit for every object, and holds only one page at a time. T needs only the fields that visit reads.
+// Each calls visit for every object, and fetches one page ahead meanwhile. T needs only the fields that visit reads.
 func Each[T any](ctx context.Context, reader Reader, query Query, visit func(*T)) error {
-	for token := ""; ; {
-		var page struct {
-			Metadata metav1.ListMeta `json:"metadata"`
-			Items    []T             `json:"items"`
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ahead := make(chan page[T], 1)
+	for p := fetch[T](ctx, reader, query, ""); ; p = <-ahead {
+		token := p.Metadata.Continue
+		if p.err == nil && token != "" {
+			go func() { ahead <- fetch[T](ctx, reader, query, token) }()
 		}
-		text, err := reader.Page(ctx, query, token)
-		if err == nil {
-			err = json.Unmarshal(text, &page)
+		if p.err == nil {
+			p.err = p.visit(visit)
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", query, err)
+		if p.err != nil {
+			return fmt.Errorf("%s: %w", query, p.err)
 		}
-		for i := range page.Items {
-			visit(&page.Items[i])
-		}
-		if token = page.Metadata.Continue; token == "" {
+		if token == "" {
 			return nil
 		}
 	}
@@ -71,10 +69,15 @@ func NewLive(client rest.Interface) Live { return Live{client, func(err error) e
 
 // Page implements Reader.
 func (l Live) Page(ctx context.Context, query Query, token string) ([]byte, error) {
-	accept := runtime.ContentTypeJSON
+	return l.page(ctx, query, token, runtime.ContentTypeJSON)
+}
+
+func (l Live) page(ctx context.Context, query Query, token string, formats ...string) ([]byte, error) {
+	var shape string
 	if query.MetadataOnly {
-		accept += ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+		shape = ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 	}
+	accept := strings.Join(formats, shape+",") + shape
 	request := locate(l.client.Get(), query.Resource, query.Namespace).SetHeader("Accept", accept)
 	if query.Name != "" {
 		request.Name(query.Name)

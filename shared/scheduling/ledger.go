@@ -78,6 +78,7 @@ type namespace struct {
 	facts map[Kind]map[string]Fact
 	// policies and broken are in order of precedence.
 	policies, broken []*policy
+	index            policyIndex
 	crews            map[types.UID]*crew
 	// revisions lists ReplicaSets by the workload that they are revisions of.
 	revisions map[string][]*replicaSetFact

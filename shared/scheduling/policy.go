@@ -99,6 +99,7 @@ func (p *policy) enter(l *Ledger) {
 		return
 	}
 	ns.policies = insertPolicy(ns.policies, p)
+	ns.index.add(p)
 	l.stale[ns] = true
 }
 
@@ -107,16 +108,19 @@ func (p *policy) leave(l *Ledger) {
 	ns.broken = without(ns.broken, p)
 	ns.policies = without(ns.policies, p)
 	if p.problem == "" {
+		ns.index.remove(p)
 		l.stale[ns] = true
 	}
 }
 
 // insertPolicy keeps policies in order of precedence.
 func insertPolicy(policies []*policy, p *policy) []*policy {
-	i, _ := slices.BinarySearchFunc(policies, p, func(a, b *policy) int {
-		return cmp.Or(cmp.Compare(b.priority, a.priority), trueFirst(a.required, b.required), cmp.Compare(a.name(), b.name()), cmp.Compare(a.kind, b.kind))
-	})
+	i, _ := slices.BinarySearchFunc(policies, p, byPrecedence)
 	return slices.Insert(policies, i, p)
+}
+
+func byPrecedence(a, b *policy) int {
+	return cmp.Or(cmp.Compare(b.priority, a.priority), trueFirst(a.required, b.required), cmp.Compare(a.name(), b.name()), cmp.Compare(a.kind, b.kind))
 }
 
 func trueFirst(a, b bool) int {
@@ -130,13 +134,13 @@ func trueFirst(a, b bool) int {
 }
 
 // policyFor returns the policy that places a pod with these labels, or nil.
-func (ns *namespace) policyFor(podLabels labels.Labels) *policy {
-	for _, p := range ns.policies {
-		if p.pods.Matches(podLabels) {
-			return p
+func (ns *namespace) policyFor(podLabels labels.Labels) (first *policy) {
+	for p := range ns.index.matching(podLabels) {
+		if first == nil || byPrecedence(p, first) < 0 {
+			first = p
 		}
 	}
-	return nil
+	return first
 }
 
 // maxSkippedWarnings keeps a namespace of broken policies from flooding each answer.
@@ -157,8 +161,8 @@ func (ns *namespace) skipped(podLabels labels.Labels) []string {
 // the first time that it does.
 func (ns *namespace) newTies(winner *policy, podLabels labels.Labels) []Notice {
 	var notices []Notice
-	for _, p := range ns.policies {
-		if p == winner || p.priority != winner.priority || p.tiesTold[winner.object] || !p.pods.Matches(podLabels) {
+	for _, p := range slices.SortedFunc(ns.index.matching(podLabels), byPrecedence) {
+		if p == winner || p.priority != winner.priority || p.tiesTold[winner.object] {
 			continue
 		}
 		if p.tiesTold == nil {

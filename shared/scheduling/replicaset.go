@@ -81,13 +81,14 @@ type crew struct {
 	lastShown time.Time
 }
 
-// stalled reports that no pod has got through lately. A ReplicaSet says that it is failing until
-// a whole round of creates has succeeded, which after a quota is lifted may be hundreds.
-func (c *crew) stalled(now time.Time) bool {
+// stalled reports that neither a reservation made then nor any other has got through lately. A
+// ReplicaSet says that it is failing until a whole round of creates has succeeded, which after a quota is lifted may be hundreds.
+func (c *crew) stalled(made, now time.Time) bool {
 	if c.stirred {
 		c.stirred, c.lastShown = false, now
 	}
-	return now.Sub(c.lastShown) >= doubtedLife
+	life := doubtedLife + time.Duration(len(c.reserved)-1)*slowCreate
+	return now.Sub(c.lastShown) >= life && now.Sub(made) >= life
 }
 
 // crewOf makes the crew if it is missing, so the caller must add a member.

@@ -18,6 +18,8 @@ const (
 	reservationLife = 10 * time.Second
 	// doubtedLife is the same for a pod that may well have been refused.
 	doubtedLife = time.Second
+	// slowCreate is added for each other pod on its way, since a large batch is slow to show.
+	slowCreate = 50 * time.Millisecond
 	// patience is how long an answer may wait for a watch that is known to be behind.
 	patience = 750 * time.Millisecond
 	// briefPatience applies where the wait may be in vain, and holds up a controller's worker.
@@ -63,7 +65,7 @@ func (l *Ledger) Reservations() int { return len(l.reservations) + len(l.joining
 // Expire drops the reservations whose objects should have shown by now. Call it several times a second.
 func (l *Ledger) Expire(now time.Time) {
 	for _, r := range l.reservations {
-		if age := now.Sub(r.made); age >= reservationLife || (r.doubted && r.crew.stalled(now) && age >= doubtedLife) {
+		if now.Sub(r.made) >= reservationLife || (r.doubted && r.crew.stalled(r.made, now)) {
 			l.release(r)
 		}
 	}

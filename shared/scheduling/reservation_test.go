@@ -130,3 +130,22 @@ func TestANeighboursRefusedPodsHoldNoSlotAgainstAHealthyWorkload(t *testing.T) {
 	expect(t, "one that is being refused too", w.dryRun(webPod(of("also", 1))).place(), "other/2")
 	expect(t, "the healthy one", w.ask(req).place(), "matching/0")
 }
+
+func TestABatchAfterAQuotaLiftsKeepsItsSlotsWhileItGetsThrough(t *testing.T) {
+	w := newWorld(t, strict("50%"), revisionOf("web", 1, 200, true))
+	var batch []admitted
+	for range 100 {
+		batch = append(batch, w.admit(of("web", 1)))
+	}
+	after := func(wait time.Duration) int {
+		w.now = w.now.Add(wait)
+		w.Expire(w.now)
+		return w.Reservations()
+	}
+	expect(t, "before the first of so many shows", after(3*doubtedLife), 100)
+	for _, pod := range batch[:99] {
+		w.show(pod.Pod)
+	}
+	expect(t, "while they show", after(doubtedLife), 1)
+	expect(t, "once no more do", after(doubtedLife), 0)
+}

@@ -48,21 +48,20 @@ func runningPod(s size, app, slot int) *corev1.Pod {
 	return pod
 }
 
+func policyOf(app int) *unstructured.Unstructured {
+	return custom(`{apiVersion: placement-policy.scheduling.x-k8s.io/v1alpha1, kind: PlacementPolicy, metadata: {namespace: %s, name: app-%d},
+		spec: {podSelector: {matchLabels: {app: app-%[2]d}}, nodeSelector: {matchLabels: {spot: "true"}}, enforcementMode: Strict, policy: {targetSize: 50%%}}}`, namespaceOf(app), app)
+}
+
 // emptyLedger has everything but the pods.
-func emptyLedger(b *testing.B, s size) *scheduling.Ledger {
+func emptyLedger(s size) *scheduling.Ledger {
 	ledger := scheduling.NewLedger()
 	for i := range s.nodes {
 		node := metav1.ObjectMeta{Name: fmt.Sprint("node-", i), Labels: map[string]string{"spot": strconv.FormatBool(i%2 == 1)}}
 		ledger.Set(scheduling.Balancer{}.NodeFact(&corev1.Node{ObjectMeta: node}))
 	}
 	for app := range s.apps {
-		var policy unstructured.Unstructured
-		if err := policy.UnmarshalJSON(fmt.Appendf(nil, `{"kind": "PlacementPolicy", "metadata": {"namespace": %q, "name": "app-%d"},
-			"spec": {"podSelector": {"matchLabels": {"app": "app-%[2]d"}}, "nodeSelector": {"matchLabels": {"spot": "true"}},
-			"enforcementMode": "Strict", "policy": {"targetSize": "50%%"}}}`, namespaceOf(app), app)); err != nil {
-			b.Fatal(err)
-		}
-		ledger.Set(scheduling.PlacementPolicyFact(&policy))
+		ledger.Set(scheduling.PlacementPolicyFact(policyOf(app)))
 		owner := newPod(app).OwnerReferences[0]
 		ledger.Set(scheduling.ReplicaSetFact(&appsv1.ReplicaSet{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespaceOf(app), Name: owner.Name, UID: owner.UID},
@@ -82,7 +81,7 @@ func eachPod(s size, visit func(*corev1.Pod)) {
 
 // decider returns a function that times one round of decisions, spread over all apps.
 func decider(b *testing.B, s size) func() time.Duration {
-	ledger := emptyLedger(b, s)
+	ledger := emptyLedger(s)
 	eachPod(s, func(pod *corev1.Pod) { ledger.Set(scheduling.PodFact(pod)) })
 	pods := make([]*corev1.Pod, s.apps)
 	for app := range pods {
@@ -135,7 +134,7 @@ func heapGrowth(during func()) float64 {
 
 func BenchmarkLedgerMemory(b *testing.B) {
 	for b.Loop() {
-		ledger := emptyLedger(b, large)
+		ledger := emptyLedger(large)
 		ours := heapGrowth(func() { eachPod(large, func(pod *corev1.Pod) { ledger.Set(scheduling.PodFact(pod)) }) })
 		// What an informer would hold, even of pods trimmed to the fields that the ledger reads.
 		cache := map[string]*corev1.Pod{}

@@ -97,8 +97,6 @@ func registerFiveHundred(t *testing.T, webhooks int) {
 	}()
 	e.annotate(ipA, "--selector", onSpot)
 	e.install(lbip([]string{ipA, ipB, ipC, "192.0.2.4"}, "--set", "webhook.podFailurePolicy=Fail,"+replicas(webhooks))...)
-	// The count must not depend on how fast this machine is.
-	e.kubectl("patch", "mutatingwebhookconfiguration", testcluster.Release, "--type=json", "-p", `[{"op":"add","path":"/webhooks/1/timeoutSeconds","value":30}]`)
 	e.must(e.AwaitNodeAdmission(e.ctx(), joiningNode("probe").Labels))
 	expect(t, "failure policies", e.kubectl("get", "mutatingwebhookconfiguration", testcluster.Release, "-o", "jsonpath={.webhooks[*].failurePolicy}"), "Fail Ignore")
 	_, err := e.register("another", joiningNode("stolen"), metav1.CreateOptions{})

@@ -14,6 +14,9 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
+// patient keeps a count from depending on how fast this machine is.
+const patient = "webhook.timeoutSeconds=10"
+
 var started []*testcluster.Cluster
 
 func TestMain(m *testing.M) {
@@ -55,7 +58,7 @@ var (
 		if err != nil {
 			return nil, err
 		}
-		return cluster, cluster.Install(context.Background())
+		return cluster, cluster.Install(context.Background(), "--set", patient)
 	})
 	spareCluster = sync.OnceValues(startCluster)
 )
@@ -133,7 +136,7 @@ func (e env) helm(args ...string) string {
 // install shortens the shutdown delay, which most tests would only sit out, and runs one replica unless told otherwise.
 func (e env) install(args ...string) {
 	e.t.Helper()
-	e.must(e.Install(e.ctx(), append([]string{"--set", "webhook.shutdownDelaySeconds=0,webhook.replicas=1"}, args...)...))
+	e.must(e.Install(e.ctx(), append([]string{"--set", "webhook.shutdownDelaySeconds=0,webhook.replicas=1," + patient}, args...)...))
 }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {

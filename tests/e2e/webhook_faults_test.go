@@ -108,17 +108,21 @@ func (s storm) loseLeader(signal syscall.Signal, diverted bool) (lose, thaw func
 	return func() { s.must(process.Signal(signal)) }, thaw
 }
 
+func (s storm) callWith(failurePolicy string, timeoutSeconds int) (undo func()) {
+	set := func(policy string, seconds int) {
+		s.env.kubectl("patch", "mutatingwebhookconfiguration", testcluster.Release, "-p",
+			fmt.Sprintf(`{"webhooks":[{"name":"pods.evenkeel.io","failurePolicy":%q,"timeoutSeconds":%d}]}`, policy, seconds))
+	}
+	set(failurePolicy, timeoutSeconds)
+	return func() { set("Ignore", 10) }
+}
+
 // failOver creates the pods itself, since the API server's time limit counts the wait in its own queues.
 func (s storm) failOver(signal syscall.Signal) {
 	lose, thaw := s.loseLeader(signal, true)
 	defer thaw()
 	// With these, a call that takes over a second is a create that fails.
-	strictly := func(policy string, seconds int) {
-		s.env.kubectl("patch", "mutatingwebhookconfiguration", testcluster.Release, "-p",
-			fmt.Sprintf(`{"webhooks":[{"name":"pods.evenkeel.io","failurePolicy":%q,"timeoutSeconds":%d}]}`, policy, seconds))
-	}
-	strictly("Fail", 1)
-	defer strictly("Ignore", 2)
+	defer s.callWith("Fail", 1)()
 	s.awaitPolicy(web, "split")
 
 	var creates errgroup.Group
@@ -152,6 +156,7 @@ func (s storm) loseCalls(signal syscall.Signal) {
 	lose, thaw := s.loseLeader(signal, false)
 	func() {
 		defer thaw()
+		defer s.callWith("Ignore", 2)()
 		s.burst(lose)
 	}()
 	if off, unplaced := s.missed(); (off-unplaced)*100 > s.size {

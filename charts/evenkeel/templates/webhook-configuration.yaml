@@ -46,7 +46,7 @@ admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
 # A later webhook may change what the decision rested on.
 reinvocationPolicy: IfNeeded
-timeoutSeconds: 2
+timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds | default 2 }}
 clientConfig:
   service:
     name: {{ include "evenkeel.webhook.name" $root | quote }}

@@ -37,8 +37,11 @@ type Cluster struct {
 	// Root is the repository, Programs the folder of kubectl and helm, and Binary our own.
 	Root, Programs, Binary string
 
-	dir     string
-	network network
+	dir       string
+	etcd      string
+	api       access
+	stopNodes func()
+	network   network
 	// lag delays everything that the API server sends to real pods.
 	lag         atomic.Int64
 	interceptor atomic.Pointer[Interceptor]
@@ -78,11 +81,10 @@ func Start(ctx context.Context, say programs.Say) (_ *Cluster, err error) {
 		return nil, err
 	}
 	c.atStop(c.network.release)
-	access, err := c.startControlPlane(ctx)
-	if err != nil {
+	if c.api, err = c.startControlPlane(ctx); err != nil {
 		return nil, err
 	}
-	return c, c.startNodeSide(ctx, access)
+	return c, c.startNodeSide(ctx, c.api)
 }
 
 // startNodeSide starts what nodes would run: the kubelet and kube-proxy.
@@ -90,11 +92,12 @@ func (c *Cluster) startNodeSide(starting context.Context, api access) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(starting))
 	var running sync.WaitGroup
 	factory := informers.NewSharedInformerFactory(c.Client, 0)
-	c.atStop(func() {
+	c.stopNodes = func() {
 		cancel()
 		running.Wait()
 		factory.Shutdown()
-	})
+	}
+	c.atStop(c.stopNodes)
 
 	// Real pods reach the API server through the lag, and then the interceptor.
 	intercepted, err := c.startInterceptor(ctx, api)

@@ -49,6 +49,7 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 
 // StopControllers leaves only the API server and etcd running.
 func (c *Cluster) StopControllers() {
+	c.stopNodes()
 	c.components[programs.Scheduler].Stop(0)
 	c.components[programs.ControllerManager].Stop(0)
 }

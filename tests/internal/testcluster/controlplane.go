@@ -51,12 +51,12 @@ func (c *Cluster) startControlPlane(ctx context.Context) (access, error) {
 	defer died(nil)
 	start := func(name string, args ...string) { c.startProgram(ctx, died, name, args) }
 
-	etcd := "http://" + c.network.hostPort(c.network.freePort(ctx, 2379))
+	c.etcd = "http://" + c.network.hostPort(c.network.freePort(ctx, 2379))
 	peer := "http://" + c.network.hostPort(c.network.freePort(ctx, 2479))
 	start(programs.Etcd, "--data-dir=etcd", "--unsafe-no-fsync",
-		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
+		"--listen-client-urls="+c.etcd, "--advertise-client-urls="+c.etcd,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
-	start(programs.APIServer, "--etcd-servers="+etcd,
+	start(programs.APIServer, "--etcd-servers="+c.etcd,
 		"--bind-address="+c.network.host.String(), "--advertise-address="+c.network.host.String(), "--secure-port="+strconv.Itoa(port),
 		"--tls-cert-file=api.crt", "--tls-private-key-file=api.key", "--token-auth-file=tokens.csv",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",

@@ -1,0 +1,145 @@
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
+)
+
+const (
+	clients     = 32
+	roundLength = 2 * time.Second
+	loadRounds  = 9
+)
+
+// callsFor renders one HTTP request for each app ahead of time, so that the clients cost little.
+func callsFor(s size) (calls [][]byte) {
+	kind, resource := metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}, metav1.GroupVersionResource{Version: "v1", Resource: "pods"}
+	for app := range s.apps {
+		body := must(json.Marshal(admissionv1.AdmissionReview{
+			TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
+			Request: &admissionv1.AdmissionRequest{
+				UID: uuid.NewUUID(), Kind: kind, RequestKind: &kind, Resource: resource, RequestResource: &resource,
+				Namespace: namespaceOf(app), Operation: admissionv1.Create, DryRun: new(false),
+				UserInfo: authenticationv1.UserInfo{
+					Username: "system:serviceaccount:kube-system:replicaset-controller", UID: string(uuid.NewUUID()),
+					Groups: []string{"system:serviceaccounts", "system:serviceaccounts:kube-system", "system:authenticated"},
+				},
+				Object:  runtime.RawExtension{Object: realisticPod(app)},
+				Options: runtime.RawExtension{Raw: []byte(`{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1"}`)},
+			},
+		}))
+		calls = append(calls, fmt.Appendf(nil, "POST /mutate-pods?timeout=2s HTTP/1.1\r\nHost: 127.0.0.1\r\nAccept: application/json, */*\r\n"+
+			"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(body), body))
+	}
+	return calls
+}
+
+// A load is the clients of one webhook, and what their rounds have measured.
+type load struct {
+	workbench
+	server
+	calls [][]byte
+	rates []float64
+	tails []float64
+}
+
+// round has each client call without a pause, or at its share of a rate. It returns the sorted latencies.
+func (l *load) round(rate float64) []time.Duration {
+	latencies := make([][]time.Duration, clients)
+	var connected, running sync.WaitGroup
+	connected.Add(clients)
+	start := sync.OnceValue(time.Now)
+	for i := range clients {
+		running.Go(func() {
+			connection := must((&tls.Dialer{Config: l.trust}).DialContext(l.Context(), "tcp", l.address))
+			defer connection.Close()
+			answers := bufio.NewReader(connection)
+			connected.Done()
+			connected.Wait()
+			for n := i; time.Since(start()) < roundLength; n += clients {
+				sent := time.Now()
+				if rate > 0 {
+					// A call that is late because the one before was slow counts from when it was due.
+					if sent = start().Add(time.Duration(float64(n) / rate * float64(time.Second))); time.Until(sent) > 0 {
+						time.Sleep(time.Until(sent))
+						sent = time.Now()
+					}
+				}
+				must(connection.Write(l.calls[n%len(l.calls)]))
+				response := must(http.ReadResponse(answers, nil))
+				body := must(io.ReadAll(response.Body))
+				check(response.Body.Close())
+				if !bytes.Contains(body, []byte(`"patchType"`)) || bytes.Contains(body, []byte(`"warnings"`)) {
+					l.Errorf("the pod was not placed: %s", body)
+					return
+				}
+				latencies[i] = append(latencies[i], time.Since(sent))
+			}
+		})
+	}
+	running.Wait()
+	return slices.Sorted(slices.Values(slices.Concat(latencies...)))
+}
+
+func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// ratioOf is the median of the rounds' own ratios, so that a change in the machine's speed cancels out.
+func ratioOf(ours, baseline []float64) float64 {
+	ratios := make([]float64, len(ours))
+	for i := range ours {
+		ratios[i] = ours[i] / baseline[i]
+	}
+	return middle(ratios)
+}
+
+// BenchmarkAdmission puts load on our binary, with its ledger read from a real API server. No call is a dry run.
+func BenchmarkAdmission(b *testing.B) {
+	w := newWorkbench(b)
+	few, many := callsFor(small), callsFor(large)
+	baseline := &load{workbench: w, server: w.startBaseline(), calls: few}
+	ours := &load{workbench: w, server: w.startWebhook(estate(small)), calls: few}
+	follower := &load{workbench: w, server: w.startWebhook(estate(small)), calls: few}
+	big, started := estate(large), time.Now()
+	inLarge := &load{workbench: w, server: w.startWebhook(big), calls: many}
+	startUp, atStartUp := time.Since(started), peakMemory(inLarge.Process)
+
+	for b.Loop() {
+		for range loadRounds {
+			for _, l := range []*load{baseline, ours, inLarge, follower} {
+				l.rates = append(l.rates, float64(len(l.round(0)))/roundLength.Seconds())
+			}
+		}
+		for range loadRounds {
+			for _, l := range []*load{baseline, ours, inLarge} {
+				latencies := l.round(middle(baseline.rates) / 2)
+				l.tails = append(l.tails, latencies[len(latencies)*99/100].Seconds()*1000)
+			}
+		}
+	}
+	rates := func(a, b *load) string {
+		return fmt.Sprintf("%.0f against %.0f a second", middle(a.rates), middle(b.rates))
+	}
+	tails := func(a, b *load) string { return fmt.Sprintf("%.1f against %.1f ms", middle(a.tails), middle(b.tails)) }
+	atLeast("Admissions per second", ratioOf(ours.rates, baseline.rates), 0.8, fmt.Sprintf("%s, pods of %d bytes", rates(ours, baseline), len(must(json.Marshal(realisticPod(0))))))
+	record("  all through a follower", fmt.Sprintf("%.2fx", ratioOf(follower.rates, baseline.rates)), "", true, rates(follower, baseline))
+	atMost("p99 at half the baseline's peak", ratioOf(ours.tails, baseline.tails), 1.5, tails(ours, baseline))
+	atMost("  at the large size", ratioOf(inLarge.tails, baseline.tails), 1.5, tails(inLarge, baseline))
+	atLeast("Rate at the large size, against the small", ratioOf(inLarge.rates, ours.rates), 0.9, rates(inLarge, ours))
+	memoryAtMost("Webhook's peak memory at the large size", peakMemory(inLarge.Process), 150,
+		fmt.Sprintf("%d MiB by the end of a start-up of %.0f s; %d MiB at the small size", atStartUp>>20, startUp.Seconds(), peakMemory(ours.Process)>>20))
+}

@@ -1,0 +1,102 @@
+package bench
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+const burstPods, burstRounds = 1000, 7
+
+// burst returns the seconds from scaling a Deployment up until it has all its pods ready, and clears up.
+func burst(b *testing.B, c *testcluster.Cluster, namespace, annotation string) float64 {
+	ctx, labels := b.Context(), map[string]string{"app": "web"}
+	deployments, pods := c.Client.AppsV1().Deployments(namespace), c.Client.CoreV1().Pods(namespace)
+	must(deployments.Create(ctx, &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(0)), Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: testcluster.PodSpec()},
+		},
+	}, metav1.CreateOptions{}))
+	check(c.AwaitDeployment(ctx, namespace, "web"))
+	changes := must(deployments.Watch(ctx, metav1.ListOptions{}))
+	defer changes.Stop()
+
+	start := time.Now()
+	must(deployments.Patch(ctx, "web", types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, burstPods), metav1.PatchOptions{}))
+	for change := range changes.ResultChan() {
+		if d, ok := change.Object.(*appsv1.Deployment); change.Type == watch.Error || ok && d.Status.ReadyReplicas == burstPods {
+			break
+		}
+	}
+	took := time.Since(start)
+
+	patched := 0
+	for _, pod := range must(pods.List(ctx, metav1.ListOptions{})).Items {
+		if pod.Annotations[annotation] != "" && testcluster.Ready(&pod) {
+			patched++
+		}
+	}
+	if patched != burstPods {
+		b.Fatalf("%d pods in %s are patched and ready", patched, namespace)
+	}
+	now, all := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}
+	check(deployments.DeleteCollection(ctx, now, all))
+	check(c.Client.AppsV1().ReplicaSets(namespace).DeleteCollection(ctx, now, all))
+	check(pods.DeleteCollection(ctx, now, all))
+	check(c.AwaitPods(ctx, namespace, "", 0))
+	return took.Seconds()
+}
+
+// BenchmarkBurst takes turns in one cluster: with the chart's two replicas, and with those stopped and the baseline in their place.
+func BenchmarkBurst(b *testing.B) {
+	w, ctx := newWorkbench(b), b.Context()
+	c := must(testcluster.Start(ctx, func(string, ...any) {}))
+	b.Cleanup(c.Stop)
+	check(c.AddNodes(ctx, testcluster.OnDemand, 10, nil))
+	check(c.AddNodes(ctx, testcluster.Spot, 10, nil))
+	check(c.Install(ctx, "--set", "webhook.shutdownDelaySeconds=0"))
+	check(c.CreateNamespace(ctx, "ours", nil))
+	check(c.CreateNamespace(ctx, "baseline", map[string]string{"evenkeel.io/ignore": "true"}))
+	must(c.Kubectl(ctx, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: baseline}, webhooks: [{
+  name: baseline.example.com, admissionReviewVersions: [v1], sideEffects: None, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: baseline}},
+  clientConfig: {url: "https://%s/mutate-pods", caBundle: %s}, rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}
+---
+{apiVersion: placement-policy.scheduling.x-k8s.io/v1alpha1, kind: PlacementPolicy, metadata: {name: split, namespace: ours}, spec: {enforcementMode: Strict,
+  podSelector: {matchLabels: {app: web}}, nodeSelector: {matchLabels: {%s: spot}}, policy: {targetSize: 40%%}}}`,
+		w.startBaseline().address, must(json.Marshal(w.ca)), testcluster.CapacityLabel), "create", "-f", "-"))
+	scale := func(replicas string) {
+		must(c.Kubectl(ctx, "", "scale", "deployment", testcluster.Webhook, "--replicas="+replicas, "--namespace", testcluster.Namespace))
+		check(c.AwaitWebhook(ctx))
+	}
+
+	var ours, baseline []float64
+	writes := 0
+	for b.Loop() {
+		for range burstRounds {
+			scale("2")
+			check(c.AwaitPolicy(ctx, "ours", map[string]string{"app": "web"}, "split"))
+			before := len(must(c.Calls()))
+			ours = append(ours, burst(b, c, "ours", "evenkeel.io/slot"))
+			for _, call := range must(c.Calls())[before:] {
+				if call.Writes() {
+					writes++
+				}
+			}
+			scale("0")
+			baseline = append(baseline, burst(b, c, "baseline", "example.com/placed"))
+		}
+	}
+	atMost("1,000-pod burst", ratioOf(ours, baseline), 1.1, fmt.Sprintf("%.1f against %.1f s", middle(ours), middle(baseline)))
+	record("  our API writes", fmt.Sprint(writes), "none", writes == 0, "")
+}

@@ -1,0 +1,220 @@
+package bench
+
+import (
+	"context"
+	_ "embed" // For the pod.
+	"fmt"
+	"iter"
+	"maps"
+	"net/netip"
+	"strings"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/yaml"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/antrea"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+	"github.com/evenkeel-k8s/evenkeel/tests/twin"
+)
+
+//go:embed testdata/pod.yaml
+var podText []byte
+
+var (
+	longAgo = metav1.NewTime(time.Now().Add(-24 * time.Hour))
+	// Nothing connects to these.
+	lbAddresses = []string{"192.0.2.1", "192.0.2.2", "192.0.2.3", "192.0.2.4"}
+)
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// realisticPod is a new pod of an app.
+func realisticPod(app int) *corev1.Pod {
+	var pod corev1.Pod
+	check(yaml.UnmarshalStrict(podText, &pod))
+	own := newPod(app)
+	pod.Namespace, pod.Labels, pod.OwnerReferences, pod.GenerateName = own.Namespace, own.Labels, own.OwnerReferences, own.OwnerReferences[0].Name+"-"
+	return &pod
+}
+
+func realisticNode(i int) *corev1.Node {
+	node := testcluster.NewNode(fmt.Sprint("node-", i))
+	node.Kind, node.APIVersion, node.Spec.ProviderID = "Node", "v1", "aws:///"+node.Name
+	maps.Copy(node.Labels, map[string]string{
+		"spot": fmt.Sprint(i%2 == 1), "pool": fmt.Sprint("pool-", i%poolCount), corev1.LabelArchStable: "amd64",
+		corev1.LabelInstanceTypeStable: "m7i.8xlarge", corev1.LabelTopologyRegion: "eu-west-1", corev1.LabelTopologyZone: fmt.Sprint("zone-", i%3),
+	})
+	node.Annotations = map[string]string{testcluster.LBAnnotation: lbAddresses[i%len(lbAddresses)], "volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+	for _, pressure := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
+			Type: pressure, Status: corev1.ConditionFalse, Reason: "KubeletHasEnough", Message: "kubelet has enough of it", LastHeartbeatTime: longAgo, LastTransitionTime: longAgo,
+		})
+	}
+	for image := range 25 {
+		name := fmt.Sprint("example.com/shop/image-", image)
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{name + "@sha256:" + strings.Repeat("5a", 32), name + ":1.2.3"}, SizeBytes: 1 << 27})
+	}
+	return node
+}
+
+func custom(format string, args ...any) *unstructured.Unstructured {
+	var object unstructured.Unstructured
+	check(yaml.Unmarshal(fmt.Appendf(nil, format, args...), &object))
+	object.SetGeneration(1)
+	return &object
+}
+
+type stored = testcluster.Stored
+
+// workloads has the nodes, and each app settled on its split. The pods are placed by a ledger, as the webhook would have.
+func workloads(s size, yield func(stored) bool) {
+	ledger := scheduling.NewLedger()
+	for i := range s.nodes {
+		node := realisticNode(i)
+		ledger.Set(scheduling.Balancer{}.NodeFact(node))
+		yield(stored{Prefix: "minions", Object: node})
+	}
+	var placed [2]int
+	for app := range s.apps {
+		policy, model := policyOf(app), realisticPod(app)
+		owner := model.OwnerReferences[0]
+		rs := &appsv1.ReplicaSet{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "ReplicaSet"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: model.Namespace, Name: owner.Name, UID: owner.UID},
+			// With room for the pods that are admitted under load.
+			Spec: appsv1.ReplicaSetSpec{
+				Replicas: new(int32(1e6)), Selector: &metav1.LabelSelector{MatchLabels: model.Labels},
+				Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: model.Labels}, Spec: model.Spec},
+			},
+		}
+		ledger.Set(scheduling.PlacementPolicyFact(policy))
+		ledger.Set(scheduling.ReplicaSetFact(rs))
+		yield(stored{Prefix: "placement-policy.scheduling.x-k8s.io/placementpolicies", Object: policy})
+		yield(stored{Prefix: "replicasets", Object: rs})
+
+		// The patch is applied to what it touches, since the whole pod would take ten times as long.
+		bare := must(json.Marshal(corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: model.Annotations}}))
+		for slot := range podsPerApp {
+			answer := ledger.Admit(scheduling.Request{Pod: model, Token: uint64(app*podsPerApp+slot+1) | 1<<63})
+			var patched corev1.Pod
+			check(json.Unmarshal(must(must(jsonpatch.DecodePatch(answer.Patch)).Apply(bare)), &patched))
+			pod := *model
+			pod.Name, pod.UID, pod.Annotations, pod.Spec.Affinity = fmt.Sprintf("%s%05d", pod.GenerateName, slot), "", patched.Annotations, patched.Spec.Affinity
+			spot := 0
+			if pod.Annotations[api.GroupAnnotation] == "matching" {
+				spot = 1
+			}
+			pod.Spec.NodeName = fmt.Sprint("node-", (2*placed[spot]+spot)%s.nodes)
+			placed[spot]++
+			pod.Status = runningStatus(&pod)
+			ledger.Set(scheduling.PodFact(&pod))
+			yield(stored{Prefix: "pods", Object: &pod})
+		}
+	}
+}
+
+func runningStatus(pod *corev1.Pod) corev1.PodStatus {
+	status := corev1.PodStatus{Phase: corev1.PodRunning, HostIP: "192.0.2.10", PodIP: "192.0.2.11", StartTime: &longAgo, QOSClass: corev1.PodQOSBurstable}
+	for _, kind := range []corev1.PodConditionType{corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.PodReady, corev1.ContainersReady, corev1.PodScheduled} {
+		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: longAgo})
+	}
+	for _, c := range pod.Spec.Containers {
+		digest := strings.Repeat("5a", 32)
+		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
+			Name: c.Name, Image: c.Image, ImageID: c.Image + "@sha256:" + digest, ContainerID: "containerd://" + digest, Ready: true, Started: new(true),
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: longAgo}},
+		})
+	}
+	return status
+}
+
+// addOns has what the other jobs read: two Egresses and one Machine for each node, and Typha.
+func addOns(s size, yield func(stored) bool) {
+	agents := scheduling.EgressCluster{DefaultCapacity: 255, Pools: []scheduling.EgressPool{{Object: corev1.ObjectReference{Name: "all"}}}}
+	address := netip.MustParseAddr("198.18.0.0")
+	for i := range s.nodes {
+		agents.Nodes = append(agents.Nodes, scheduling.EgressNode{ObjectMeta: realisticNode(i).ObjectMeta, Ready: true})
+		for range 2 {
+			address = address.Next()
+			agents.Egresses = append(agents.Egresses, scheduling.Egress{
+				Object: corev1.ObjectReference{Name: fmt.Sprintf("egress-%05d", len(agents.Egresses))}, Created: longAgo.Time, Address: address.String(), Pool: "all",
+			})
+		}
+		yield(stored{Prefix: "cluster.x-k8s.io/machines", Object: custom(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine,
+			metadata: {name: machine-%d, namespace: %s, labels: {%s: %s, %s: pool-%d}}, spec: {providerID: "aws:///node-%[1]d"}, status: {phase: Running, nodeRef: {name: node-%[1]d}}}`,
+			i, rancher.Namespace, api.MachineClusterLabel, rancher.ClusterName, api.MachinePoolLabel, i%poolCount)})
+	}
+	schedule := twin.Schedule(agents)
+	for _, e := range agents.Egresses {
+		yield(stored{Prefix: "crd.antrea.io/egresses", Object: custom(`{apiVersion: crd.antrea.io/v1beta1, kind: Egress, metadata: {name: %s},
+			spec: {egressIP: %s, externalIPPool: all, appliedTo: {podSelector: {}}}, status: {egressNode: %s}}`, e.Object.Name, e.Address, schedule[e.Object.Name])})
+	}
+	yield(stored{Prefix: "crd.antrea.io/externalippools", Object: custom(`{apiVersion: crd.antrea.io/v1beta1, kind: ExternalIPPool, metadata: {name: all}, spec: {nodeSelector: {}}}`)})
+
+	var pools []string
+	for i := range poolCount {
+		pools = append(pools, rancher.Pool(fmt.Sprint("pool-", i), s.nodes/poolCount, 0, s.nodes))
+	}
+	yield(stored{Prefix: "provisioning.cattle.io/clusters", Object: custom(`{apiVersion: provisioning.cattle.io/v1, kind: Cluster, metadata: {name: %s, namespace: %s},
+		spec: {rkeConfig: {machinePools: [%s]}}}`, rancher.ClusterName, rancher.Namespace, strings.Join(pools, ", "))})
+	typha := testcluster.NewTypha(metav1.NamespaceSystem, 1)
+	typha.Kind, typha.APIVersion = "Deployment", "apps/v1"
+	yield(stored{Prefix: "deployments", Object: typha})
+}
+
+func objectsOf(s size) iter.Seq[stored] {
+	return func(yield func(stored) bool) {
+		wanted := true
+		stamp := func(o stored) bool {
+			o.Object.SetCreationTimestamp(longAgo)
+			if o.Object.GetUID() == types.UID("") {
+				o.Object.SetUID(uuid.NewUUID())
+			}
+			wanted = wanted && yield(o)
+			return wanted
+		}
+		workloads(s, stamp)
+		addOns(s, stamp)
+	}
+}
+
+// estates are shared by the benchmarks, and stopped by TestMain.
+var estates = map[size]*testcluster.Cluster{}
+
+// estate returns an API server that holds a settled cluster of that size and the chart's objects. Nothing else runs.
+func estate(s size) *testcluster.Cluster {
+	if estates[s] != nil {
+		return estates[s]
+	}
+	ctx := context.Background()
+	c := must(testcluster.Start(ctx, func(string, ...any) {}))
+	estates[s] = c
+	check(c.InstallCRDs(ctx, antrea.CRDs+"\n---\n"+rancher.CRDs))
+	check(c.CreateNamespace(ctx, rancher.Namespace, nil))
+	check(c.CreateNamespace(ctx, testcluster.Namespace, nil))
+	c.StopControllers()
+	check(c.Deploy(ctx, "--set", "jobs.lbip.enabled=true,jobs.egress.enabled=true,jobs.typha.enabled=true,jobs.nodepools.enabled=true",
+		"--set", "jobs.nodepools.clusterName="+rancher.ClusterName+",jobs.lbip.addresses={"+strings.Join(lbAddresses, ",")+"}"))
+	check(c.Seed(ctx, objectsOf(s)))
+	return c
+}

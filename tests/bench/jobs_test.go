@@ -1,0 +1,97 @@
+package bench
+
+import (
+	"fmt"
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+// timed runs a program to its end, and returns its seconds and its peak memory.
+func (w workbench) timed(cmd *exec.Cmd) (seconds float64, peak int) {
+	log, start := filepath.Join(w.TempDir(), "log"), time.Now()
+	p := must(process.StartLogged(cmd, log))
+	for {
+		select {
+		// The kernel's own figure for a child starts from its parent's.
+		case <-time.After(10 * time.Millisecond):
+			peak = max(peak, peakMemory(p))
+		case <-p.Done():
+			if p.ExitCode() != 0 {
+				w.Fatalf("%v exited with %d:\n%s", cmd.Args, p.ExitCode(), process.Tail(log, 20))
+			}
+			return time.Since(start).Seconds(), peak
+		}
+	}
+}
+
+// listed returns what a job listed, for the baseline to list too, and its writes to anything but its Lease and result.
+func listed(job string, calls []testcluster.Call) (paths []string, writes int) {
+	for _, call := range calls {
+		path := must(url.Parse(call.URI)).Path
+		if job == api.LBJob && call.Object.Resource == "nodes" {
+			path += "#metadata"
+		}
+		if call.Verb == "list" && call.Status.Code == 200 && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+		if call.Writes() && (call.Object.Namespace != testcluster.Namespace || filepath.Base(path) != api.JobObjectName(job)) {
+			writes++
+		}
+	}
+	return paths, writes
+}
+
+// BenchmarkJobs runs each job as a process on the large cluster, once it has nothing left to do.
+func BenchmarkJobs(b *testing.B) {
+	c := estate(large)
+	for _, job := range api.JobNames() {
+		b.Run(job, func(b *testing.B) { measureJob(newWorkbench(b), c, job, job) })
+	}
+	// One policy that moves pods has the job work out the room on every node, too.
+	b.Run("placement-rebalancing", func(b *testing.B) {
+		policy := []string{"placementpolicy", "app-0", "--namespace", namespaceOf(0)}
+		must(c.Kubectl(b.Context(), "", slices.Concat([]string{"annotate"}, policy, []string{api.RebalanceAnnotation + "=true"})...))
+		measureJob(newWorkbench(b), c, "placement", "placement, with rebalancing", "EVENKEEL_PLACEMENT_ALLOW_EVICTIONS=true")
+		must(c.Kubectl(b.Context(), "", slices.Concat([]string{"annotate"}, policy, []string{api.RebalanceAnnotation + "-"})...))
+	})
+}
+
+func measureJob(w workbench, c *testcluster.Cluster, job, title string, settings ...string) {
+	cronJob := must(c.Client.BatchV1().CronJobs(testcluster.Namespace).Get(w.Context(), testcluster.Release+"-"+job, metav1.GetOptions{}))
+	pod := cronJob.Spec.JobTemplate.Spec.Template.Spec
+	first, _ := w.timed(w.command(c, pod, settings...))
+	rounds := 11
+	if first > 5 {
+		rounds = 3
+	}
+
+	var ours, baseline []float64
+	var peak, writes int
+	for w.Loop() {
+		for range rounds {
+			cmd, before := w.command(c, pod, settings...), len(must(c.Calls()))
+			seconds, memory := w.timed(cmd)
+			paths, others := listed(job, must(c.Calls())[before:])
+			if result := must(c.Result(w.Context(), job)); result.Result != report.Done || len(result.Changes) > 0 {
+				w.Fatalf("not settled: %s, %s, %d changes", result.Result, result.Summary, len(result.Changes))
+			}
+			ours, peak, writes = append(ours, seconds), max(peak, memory), writes+others
+			seconds, _ = w.timed(exec.CommandContext(w.Context(), w.baseline, append([]string{"list", must(c.KubeconfigOf(w.Context(), pod.ServiceAccountName))}, paths...)...))
+			baseline = append(baseline, seconds)
+		}
+	}
+	atMost("Job "+title+", against listing", ratioOf(ours, baseline), 1.3, fmt.Sprintf("%.2f against %.2f s", middle(ours), middle(baseline)))
+	memoryAtMost("  peak memory", peak, 256, "")
+	record("  writes but its Lease and result", fmt.Sprint(writes), "none", writes == 0, "")
+}

@@ -1,0 +1,106 @@
+package bench
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+// A workbench has the baseline's binary, and a certificate for webhooks on loopback.
+type workbench struct {
+	*testing.B
+	dir, baseline string
+	ca            []byte
+	trust         *tls.Config
+}
+
+func newWorkbench(b *testing.B) workbench {
+	w := workbench{B: b, dir: b.TempDir()}
+	w.baseline = filepath.Join(w.dir, "baseline")
+	must(process.Output(exec.CommandContext(b.Context(), "go", "build", "-ldflags=-s -w", "-o", w.baseline, "./baseline")))
+	certificate, key, err := certutil.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	check(errors.Join(err, os.WriteFile(filepath.Join(w.dir, "tls.crt"), certificate, 0o600), os.WriteFile(filepath.Join(w.dir, "tls.key"), key, 0o600)))
+	w.ca, w.trust = certificate, &tls.Config{RootCAs: must(certutil.NewPoolFromBytes(certificate)), MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1"}
+	return w
+}
+
+func freeAddress(ctx context.Context) string {
+	listener := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// A server is a running webhook.
+type server struct {
+	*process.Process
+	address string
+}
+
+func (w workbench) start(cmd *exec.Cmd, address, readyURL string) server {
+	log := filepath.Join(w.TempDir(), "log")
+	p := must(process.StartLogged(cmd, log))
+	w.Cleanup(func() { p.Stop(0) })
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: w.trust, DisableKeepAlives: true}}
+	err := testcluster.Eventually(w.Context(), "the webhook to be ready", func() error {
+		response, err := client.Do(must(http.NewRequestWithContext(w.Context(), http.MethodGet, readyURL, nil)))
+		if err == nil && response.Body.Close() == nil && response.StatusCode != http.StatusOK {
+			err = errors.New(response.Status)
+		}
+		return err
+	})
+	if err != nil {
+		w.Fatalf("%v\n%s", err, process.Tail(log, 20))
+	}
+	return server{p, address}
+}
+
+func (w workbench) startBaseline() server {
+	address := freeAddress(w.Context())
+	return w.start(exec.CommandContext(w.Context(), w.baseline, "webhook", address, w.dir), address, "https://"+address+"/readyz")
+}
+
+func (w workbench) startWebhook(c *testcluster.Cluster) server {
+	d := must(c.Client.AppsV1().Deployments(testcluster.Namespace).Get(w.Context(), testcluster.Webhook, metav1.GetOptions{}))
+	address, health := freeAddress(w.Context()), freeAddress(w.Context())
+	cmd := w.command(c, d.Spec.Template.Spec, "EVENKEEL_WEBHOOK_ADDR="+address, "EVENKEEL_PEER_ADDR="+address, "EVENKEEL_HEALTH_ADDR="+health, "EVENKEEL_CERT_DIR="+w.dir)
+	return w.start(cmd, address, "http://"+health+"/readyz")
+}
+
+// command runs our binary with the arguments, settings, memory limit and rights that the chart gives the pod.
+func (w workbench) command(c *testcluster.Cluster, pod corev1.PodSpec, more ...string) *exec.Cmd {
+	container := pod.Containers[0]
+	cmd := exec.CommandContext(w.Context(), c.Binary, container.Args...)
+	for _, variable := range container.Env {
+		if from := variable.ValueFrom; from != nil && from.ResourceFieldRef != nil {
+			variable.Value = fmt.Sprint(container.Resources.Limits.Memory().Value())
+		}
+		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
+	}
+	cmd.Env = slices.Concat(cmd.Env, more, []string{"KUBECONFIG=" + must(c.KubeconfigOf(w.Context(), pod.ServiceAccountName))})
+	return cmd
+}
+
+// peakMemory is the most that has been resident, or 0 once the process has ended.
+func peakMemory(p *process.Process) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int
+	_, _ = fmt.Sscan(rest, &kibibytes)
+	return kibibytes << 10
+}
