@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,13 +18,18 @@ import (
 func TestItFailsOpen(t *testing.T) {
 	tooManyTerms := `{"metadata": {}, "spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution":
 		{"nodeSelectorTerms": [{}` + strings.Repeat(",{}", 64) + `]}}}}}`
+	loseRight := func(s *testServer) {
+		for _, at := range []time.Time{time.Now().Add(-refusalGrace), time.Now()} {
+			s.pods.note(apierrors.NewForbidden(schema.GroupResource{}, "", io.EOF), at)
+		}
+	}
 	for name, c := range map[string]struct {
 		adjust       func(*testServer)
 		pod          string
 		reason, says string
 	}{
 		"before the watches have synced": {func(s *testServer) { s.setSynced(false) }, plainPod, "not_ready", "still reading pods"},
-		"once a right is taken away":     {func(s *testServer) { s.pods.note(apierrors.NewForbidden(schema.GroupResource{}, "", io.EOF)) }, plainPod, "not_ready", "no right to list and watch pods"},
+		"once a right is taken away":     {loseRight, plainPod, "not_ready", "no right to list and watch pods"},
 		"on a pod it cannot read":        {func(*testServer) {}, `{"metadata": {"labels": 7}, "spec": {}}`, "error", "cannot read the pod"},
 		"on a pod with no spec":          {func(*testServer) {}, `{"metadata": {}}`, "error", "no spec"},
 		"on no pod":                      {func(*testServer) {}, `null`, "error", "cannot read the pod"},
@@ -144,7 +150,7 @@ func TestOversizedAndSlowBodiesAreCutOff(t *testing.T) {
 
 func TestAPassingWatchFailureShowsButPodsAreStillPlaced(t *testing.T) {
 	s := startServer(t)
-	s.pods.note(io.ErrUnexpectedEOF)
+	s.pods.note(io.ErrUnexpectedEOF, time.Now())
 	s.expectMetric("evenkeel_watches_failing 1")
 	if s.allowed(s.post(reviewOf(plainPod))).Patch == nil {
 		t.Error("the pod was not placed")

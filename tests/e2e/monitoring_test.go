@@ -238,5 +238,6 @@ func TestMonitoringIsOffByDefaultAndItsValuesAreChecked(t *testing.T) {
 	const peers = `[{"ipBlock":{"cidr":"192.0.2.0/24"}}]`
 	rules := renderOne[networkingv1.NetworkPolicy](e, "networkPolicy: {enabled: true, admissionFrom: "+peers+"}", "networkpolicy.yaml").Spec.Ingress
 	ports := []corev1.ContainerPort{{Name: "https", ContainerPort: 9443}, {Name: "health", ContainerPort: 8080}}
-	expect(t, "ingress", fmt.Sprint(openPorts(rules, ports)), "[https from "+peers+" health from null]")
+	const others = `,{"podSelector":{"matchLabels":{"app.kubernetes.io/component":"webhook","app.kubernetes.io/instance":"evenkeel","app.kubernetes.io/name":"evenkeel"}}}]`
+	expect(t, "ingress", fmt.Sprint(openPorts(rules, ports)), "[https from "+strings.TrimSuffix(peers, "]")+others+" health from null]")
 }

@@ -130,3 +130,18 @@ tests:
             exp_annotations:
               summary: 2 of Antrea's Egresses have no node.
               description: Their traffic leaves from their pods' own nodes. The ConfigMap evenkeel-egress says why.
+
+  - name: a change of leader, then replicas that cannot reach each other
+    interval: 1m
+    input_series:
+      - {series: 'evenkeel_decided_alone_total{namespace="evenkeel-system", pod="a"}', values: 0x4 3x24 4+1x20}
+    alert_rule_test:
+      - {alertname: EvenkeelDecidingAlone, eval_time: 16m}
+      - {alertname: EvenkeelDecidingAlone, eval_time: 39m}
+      - alertname: EvenkeelDecidingAlone
+        eval_time: 41m
+        exp_alerts:
+          - exp_labels: {namespace: evenkeel-system, severity: warning}
+            exp_annotations:
+              summary: A replica of Evenkeel's webhook decides without the leader, so bursts may miss their split.
+              description: Its log has the cause. Check that the replicas can reach each other's admission port.
