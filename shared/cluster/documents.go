@@ -42,6 +42,10 @@ func toUTF8(text []byte) ([]byte, error) {
 	if i := bytes.IndexByte(text, 0); i >= 0 {
 		return nil, fmt.Errorf("line %d: it is not text in UTF-8, or in UTF-16 with a byte-order mark", 1+bytes.Count(text[:i], newline))
 	}
+	// YAML takes a lone carriage return for a line break, so the split into documents must too.
+	if !bytes.Contains(text, newline) {
+		text = bytes.ReplaceAll(text, []byte("\r"), newline)
+	}
 	// Files that were joined have one at the start of each part.
 	mark := []byte("\ufeff")
 	if text = bytes.TrimPrefix(text, mark); bytes.Contains(text, mark) {

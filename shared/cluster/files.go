@@ -159,7 +159,7 @@ func (f *Files) add(v value) error {
 	typed := schema.FromAPIVersionAndKind(apiVersion, kindName).GroupKind()
 	k, used := kinds[typed]
 	if !used {
-		return checkGroup(apiVersion, typed)
+		return cmp.Or(checkGroup(apiVersion, typed), checkSpelling(typed))
 	}
 	if err := cmp.Or(headerErr, k.check(v.text)); err != nil {
 		return fmt.Errorf("%s %s: %w", kindName, h.Metadata.Name, err)

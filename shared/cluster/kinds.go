@@ -1,6 +1,13 @@
 package cluster
 
 import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -58,4 +65,15 @@ var kinds = map[schema.GroupKind]kind{
 	{Group: "evenkeel.io", Kind: "PodSplit"}:                                 custom("podsplits", true),
 	{Group: "placement-policy.scheduling.x-k8s.io", Kind: "PlacementPolicy"}: custom("placementpolicies", true),
 	{Group: "provisioning.cattle.io", Kind: "Cluster"}:                       custom("clusters", true),
+}
+
+// checkSpelling catches a slip in a kind that we use, which would silently count for nothing.
+func checkSpelling(typed schema.GroupKind) error {
+	bare := strings.TrimFunc(norm.NFKC.String(typed.Kind), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	for _, known := range append(slices.Collect(maps.Keys(kinds)), schema.GroupKind{Kind: "List"}) {
+		if known.Group == typed.Group && known.Kind != typed.Kind && strings.EqualFold(known.Kind, bare) {
+			return fmt.Errorf("the kind is spelled %s, not %q", known.Kind, typed.Kind)
+		}
+	}
+	return nil
 }
