@@ -8,7 +8,6 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
@@ -26,7 +25,7 @@ func (h nodeHandler) decide(ctx context.Context, req *admissionv1.AdmissionReque
 	var node struct {
 		Metadata *metav1.ObjectMeta `json:"metadata"`
 	}
-	if err := kubejson.Unmarshal(req.Object.Raw, &node); err != nil {
+	if err := decode(req.Object.Raw, &node); err != nil {
 		return answer, fmt.Errorf("cannot read the node: %w", err)
 	}
 	if node.Metadata == nil {

@@ -10,7 +10,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kubejson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
@@ -67,7 +66,7 @@ type podFields struct {
 
 func decodePod(raw []byte) (*corev1.Pod, error) {
 	var in podFields
-	if err := kubejson.Unmarshal(raw, &in); err != nil {
+	if err := decode(raw, &in); err != nil {
 		return nil, fmt.Errorf("cannot read the pod: %w", err)
 	}
 	if in.Metadata == nil || in.Spec == nil {

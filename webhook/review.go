@@ -3,7 +3,6 @@ package webhook
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"mime"
@@ -12,9 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
-	kubejson "k8s.io/apimachinery/pkg/util/json"
 )
 
 const (
@@ -87,9 +87,15 @@ func readBody(w http.ResponseWriter, r *http.Request, budget *semaphore.Weighted
 	return buffer.Bytes(), release, refused
 }
 
+// lenient takes what the API server's own decoder does.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// decode is most of what a call costs. This library reads the text once, where encoding/json reads it twice and more slowly.
+func decode[T any](text []byte, into *T) error { return json.Unmarshal(text, into, lenient) }
+
 func parseReview(body []byte) (*admissionv1.AdmissionRequest, *refusal) {
 	var review admissionv1.AdmissionReview
-	err := kubejson.Unmarshal(body, &review)
+	err := decode(body, &review)
 	switch {
 	case err != nil:
 		return nil, &refusal{http.StatusBadRequest, "the body is not an AdmissionReview: " + err.Error()}
@@ -111,5 +117,5 @@ func writeAllowed(w http.ResponseWriter, req *admissionv1.AdmissionRequest, patc
 		review.Response.Patch, review.Response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
 	}
 	w.Header().Set("Content-Type", jsonType)
-	return json.NewEncoder(w).Encode(review)
+	return json.MarshalWrite(w, &review, lenient)
 }
