@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"golang.org/x/net/http2"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -99,7 +100,9 @@ func failedTest(err error) bool {
 
 // Passing reports an error that reading and planning again may well get past.
 func Passing(err error) bool {
-	return errors.Is(err, errChanged) || apierrors.IsConflict(err) || apierrors.IsResourceExpired(err) ||
+	// The API server, or a proxy before it, gives up on one call by resetting its stream.
+	_, reset := errors.AsType[http2.StreamError](err)
+	return reset || errors.Is(err, errChanged) || apierrors.IsConflict(err) || apierrors.IsResourceExpired(err) ||
 		apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) ||
 		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) ||
 		net.IsConnectionReset(err) || net.IsProbableEOF(err) || net.IsHTTP2ConnectionLost(err)
