@@ -31,6 +31,12 @@ tasks:
     desc: Run the unit tests with the race detector
     cmd: go test -count=1 -short -race ./cmd/... ./certs/... ./jobs/... ./shared/... ./webhook/...
 
+  faults:
+    desc: Inject every fault at every write, where `task test` takes a sample
+    env:
+      EVENKEEL_TEST_FAULTS: all
+    cmd: go test -count=1 -timeout 120m -run '^TestFaults' ./tests/e2e {{.CLI_ARGS}}
+
   lint:
     desc: Run go vet and golangci-lint on all code
     cmds:

@@ -1,0 +1,248 @@
+package e2e
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/report"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+// A jobScenario is work for one job.
+type jobScenario struct {
+	job, name string
+	// actions are those of the undisturbed runs, sorted. They keep a scenario from quietly losing its point.
+	actions string
+	setUp   func(env) jobStage
+}
+
+// A jobStage is a scenario that has been set up. Its functions take the env of the case that calls them.
+type jobStage struct {
+	// reset gives the job its work again.
+	reset func(env)
+	// settle lets the rest of the cluster react to a run, and checks what must hold wherever a run stops. It may be nil.
+	settle func(env)
+	// state leaves out times and random names.
+	state func(env) string
+	// edits has one for each kind of write that the job makes.
+	edits map[string]objectEdit
+	// beforeCall may be nil. It does not run on the test's goroutine.
+	beforeCall func(e env, kind string) error
+}
+
+// A jobEnding is where a job's runs have led, once one of them found nothing to do.
+type jobEnding struct {
+	state string
+	// calls and actions are of the runs before that one.
+	calls   []passedCall
+	actions []string
+}
+
+func TestFaultsOfTheJobsEndAsAnUndisturbedRunDoes(t *testing.T) {
+	all, random := jobFaultSettings(t)
+	e := withJobs(t)
+	t.Cleanup(func() { e.kubectl("label", "nodes", "--all", editedLabel+"-") })
+	// The chart puts a Role there.
+	if err := e.CreateNamespace(e.ctx(), rancher.Namespace, nil); !apierrors.IsAlreadyExists(err) {
+		e.must(err)
+	}
+	e.install(jobScenarioValues...)
+
+	dealt := dealJobFaults(all, random)
+	for i, scenario := range jobScenarios {
+		if len(dealt[i]) == 0 {
+			continue
+		}
+		// One of its own, so that -run does not change what is drawn.
+		random := rand.New(rand.NewPCG(random.Uint64(), 0))
+		t.Run(scenario.job+" "+scenario.name, func(t *testing.T) {
+			e := env{e.Cluster, t}
+			stage := scenario.setUp(e)
+			want := e.playOut(scenario.job, stage, nil, faultPoint{})
+			t.Logf("undisturbed, it ends in:\n%s", want.state)
+			if got := strings.Join(want.actions, " "); got != scenario.actions {
+				t.Fatalf("undisturbed, its actions are %q, want %q", got, scenario.actions)
+			}
+			for _, fault := range dealt[i] {
+				for _, at := range pointsFor(t, fault, want.calls, all, random) {
+					t.Run(fmt.Sprint(fault.name, " at ", at), func(t *testing.T) {
+						if got := (env{e.Cluster, t}).playOut(scenario.job, stage, fault, at); got.state != want.state {
+							t.Errorf("it ends in:\n%s\nand undisturbed in:\n%s", got.state, want.state)
+						}
+					})
+				}
+			}
+		})
+	}
+}
+
+func jobFaultSettings(t *testing.T) (all bool, random *rand.Rand) {
+	extent := os.Getenv("EVENKEEL_TEST_FAULTS")
+	if extent != "" && extent != "all" {
+		t.Fatalf("EVENKEEL_TEST_FAULTS is %q; use all, or leave it out for a sample", extent)
+	}
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("EVENKEEL_TEST_SEED"), "1"), 10, 64)
+	if err != nil {
+		t.Fatalf("EVENKEEL_TEST_SEED: %v", err)
+	}
+	t.Logf("EVENKEEL_TEST_SEED=%d", seed)
+	return extent == "all", rand.New(rand.NewPCG(seed, 0))
+}
+
+// dealJobFaults returns the faults for each scenario. A sample has one scenario of each job, and each fault once.
+func dealJobFaults(all bool, random *rand.Rand) [][]*jobFault {
+	dealt := make([][]*jobFault, len(jobScenarios))
+	var chosen []int
+	for _, i := range random.Perm(len(jobScenarios)) {
+		if all || !slices.ContainsFunc(chosen, func(j int) bool { return jobScenarios[j].job == jobScenarios[i].job }) {
+			chosen = append(chosen, i)
+		}
+	}
+	for turn, f := range random.Perm(len(jobFaults)) {
+		for seat, i := range chosen {
+			if all || turn%len(chosen) == seat {
+				dealt[i] = append(dealt[i], &jobFaults[f])
+			}
+		}
+	}
+	return dealt
+}
+
+// pointsFor draws a sample's point from the job's own writes, if the fault suits those.
+func pointsFor(t *testing.T, fault *jobFault, calls []passedCall, all bool, random *rand.Rand) (points []faultPoint) {
+	for _, call := range calls {
+		if fault.suits(call) {
+			points = append(points, call.faultPoint)
+		}
+	}
+	if len(points) == 0 {
+		t.Fatalf("%s suits none of %v", fault.name, calls)
+	}
+	// Parallel writes come in any order.
+	slices.SortFunc(points, func(a, b faultPoint) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.n, b.n)) })
+	if all {
+		return points
+	}
+	if slices.ContainsFunc(points, faultPoint.changes) {
+		points = slices.DeleteFunc(points, func(p faultPoint) bool { return !p.changes() })
+	}
+	return []faultPoint{points[random.IntN(len(points))]}
+}
+
+// playOut runs the job until a run that the fault did not hit has an empty plan. The fault may be nil.
+func (e env) playOut(job string, stage jobStage, fault *jobFault, at faultPoint) (ending jobEnding) {
+	const maxRuns = 8
+	e.mergeInto("/api/v1/namespaces/"+testcluster.Namespace+"/configmaps/evenkeel-"+job, `{"data": null}`)
+	e.expireLease(job)
+	stage.reset(e)
+	proxy := &faultProxy{env: e, job: job, stage: stage, fault: fault, at: at, counts: map[string]int{}}
+	e.Intercept(proxy.intercept)
+	defer e.Intercept(nil)
+
+	pending, timeout, actions := fault != nil, time.Duration(0), map[string]bool{}
+	if pending {
+		timeout = fault.runTimeout
+	}
+	for range maxRuns {
+		ending.calls = proxy.passedSoFar()
+		run, result, fired := proxy.runJob(timeout)
+		if stage.settle != nil {
+			stage.settle(e)
+		}
+		for _, change := range result.Changes {
+			actions[change.Action] = true
+		}
+		switch {
+		case pending && fired:
+			pending, timeout = false, 0
+			e.expectHit(job, fault, run, result)
+		case timeout > 0 && run.ExitCode != 0: // this machine is too slow to reach the point in that time
+			timeout *= 2
+			e.expireLease(job)
+		case run.ExitCode != 0 || result.Result == report.Skipped:
+			e.t.Fatalf("a run with no fault: %+v", run)
+		case len(result.Changes)+result.Deferred > 0:
+		case pending:
+			e.t.Fatalf("the fault never fired, in %v", ending.calls)
+		default:
+			ending.state, ending.actions = stage.state(e)+"\n"+verdictOf(result), slices.Sorted(maps.Keys(actions))
+			return ending
+		}
+	}
+	e.t.Fatalf("after %d runs the plan is still not empty, in:\n%s", maxRuns, stage.state(e))
+	return ending
+}
+
+func (e env) expectHit(job string, fault *jobFault, run testcluster.Run, result report.Job) {
+	if run.ExitCode != fault.exitCode || !strings.Contains(result.Summary, fault.summary) {
+		e.t.Errorf("want exit code %d and %q, got %d and %q\n%s", fault.exitCode, fault.summary, run.ExitCode, result.Summary, run.Log)
+	}
+	// After any other fault the run must have released the Lease, or the next is skipped.
+	if fault.leavesLease {
+		e.expireLease(job)
+	}
+}
+
+func verdictOf(result report.Job) string {
+	var reasons []string
+	for _, finding := range result.Findings {
+		reasons = append(reasons, finding.Reason)
+	}
+	return fmt.Sprintf("%s %v: %s", result.Result, reasons, result.Summary)
+}
+
+// expireLease stands in for the 30 seconds that takes.
+func (e env) expireLease(job string) {
+	e.mergeInto("/apis/coordination.k8s.io/v1/namespaces/"+testcluster.Namespace+"/leases/evenkeel-"+job,
+		`{"spec": {"renewTime": `+asJSON(metav1.NewMicroTime(time.Now().Add(-time.Minute)))+`}}`)
+}
+
+// mergeInto patches the object at a path. Over hundreds of cases, kubectl would take most of the time.
+func (e env) mergeInto(path, patch string) {
+	e.t.Helper()
+	e.must(e.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath(path).Body([]byte(patch)).Do(e.ctx()).Error())
+}
+
+// runJob runs the CronJob's pod once. It has the report printed, since a fault may keep it from being stored.
+func (p *faultProxy) runJob(timeout time.Duration) (run testcluster.Run, result report.Job, fired bool) {
+	batch := p.Client.BatchV1()
+	cronJob, err := batch.CronJobs(testcluster.Namespace).Get(p.ctx(), "evenkeel-"+p.job, metav1.GetOptions{})
+	p.must(err)
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{GenerateName: p.job + "-"}, Spec: cronJob.Spec.JobTemplate.Spec}
+	job.Spec.BackoffLimit = new(int32(0))
+	container := &job.Spec.Template.Spec.Containers[0]
+	if container.Args = append(container.Args, "-o", "json"); timeout > 0 {
+		container.Env[slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "EVENKEEL_RUN_TIMEOUT" })].Value = timeout.String()
+	}
+	job, err = batch.Jobs(testcluster.Namespace).Create(p.ctx(), job, metav1.CreateOptions{})
+	p.must(err)
+
+	// A late write needs the pod's rights, which go with the Job.
+	_, err = p.AwaitJob(p.ctx(), job.Name)
+	p.must(err)
+	fired = p.endRun()
+	if run = p.awaitJob(job.Name); run.ExitCode == exitKilled {
+		return run, result, fired
+	}
+	var printed report.Report
+	if err := json.Unmarshal([]byte(run.Output), &printed); err != nil {
+		p.t.Fatalf("%v in %+v", err, run)
+	}
+	return run, printed.Jobs[0], fired
+}

@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+// A splitStage is four web pods under a PodSplit of two groups of equal weight.
+type splitStage struct {
+	namespace, spec string
+	// running are the pods that had a node at the start.
+	running []corev1.Pod
+}
+
+func newSplitStage(e env, spec string) *splitStage {
+	a := e.app()
+	a.mended = true
+	s := &splitStage{namespace: a.name, spec: spec}
+	e.t.Cleanup(func() { s.removeSplit(e) })
+	a.deploy("web", 4, func(t *corev1.PodTemplateSpec) {
+		t.Annotations = map[string]string{"example.com/other": "kept"}
+		t.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{
+			Weight: 100, Preference: corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+				{Key: testcluster.CapacityLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{testcluster.OnDemand}},
+			}},
+		}}}}
+	})
+	a.settle("web")
+	return s
+}
+
+func (s *splitStage) in(e env) *app { return &app{env: e, name: s.namespace} }
+
+func (s *splitStage) removeSplit(e env) {
+	e.must(e.Dynamic.Resource(podsplit.Resource).Namespace(s.namespace).DeleteCollection(e.ctx(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	s.in(e).awaitPolicy(web, "")
+}
+
+func (s *splitStage) addSplit(e env) {
+	e.must(e.Create(e.ctx(), podsplit.Resource, strings.Replace(splitYAML(s.spec), "{name: split}", "{name: split, namespace: "+s.namespace+"}", 1)))
+	s.in(e).awaitPolicy(web, "split")
+}
+
+// replacePods goes by way of none, so that no new pod is counted beside an old one.
+func (s *splitStage) replacePods(e env) {
+	a := s.in(e)
+	a.scale("web", 0)
+	a.settle("web")
+	a.scale("web", 4)
+	s.settle(e)
+	s.running = slices.DeleteFunc(a.pods(), func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })
+}
+
+// settle waits until each pod runs, or the scheduler has given up on it.
+func (s *splitStage) settle(e env) {
+	e.eventually("four pods to land", func() error {
+		pods := s.in(e).pods()
+		for _, pod := range pods {
+			refused := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })
+			if !testcluster.Ready(&pod) && !refused {
+				return fmt.Errorf("%s has %+v", pod.Name, pod.Status)
+			}
+		}
+		if len(pods) != 4 {
+			return fmt.Errorf("there are %d", len(pods))
+		}
+		return nil
+	})
+}
+
+// state counts the pods that were never restarted, so that a needless eviction shows.
+func (s *splitStage) state(e env) (text string) {
+	spared := 0
+	for _, pod := range s.in(e).pods() {
+		capacity := strings.TrimRight(pod.Spec.NodeName, "-0123456789")
+		text += fmt.Sprintf("%s on %s, cost %s\n", placeOf(&pod), capacity, pod.Annotations[corev1.PodDeletionCost])
+		if slices.ContainsFunc(s.running, func(before corev1.Pod) bool { return before.UID == pod.UID }) {
+			spared++
+		}
+	}
+	object, err := e.Dynamic.Resource(podsplit.Resource).Namespace(s.namespace).Get(e.ctx(), "split", metav1.GetOptions{})
+	e.must(err)
+	var split podsplit.PodSplit
+	e.must(json.Unmarshal([]byte(asJSON(object)), &split))
+	text += fmt.Sprintf("%d spared; %s", spared, split.Status.Summary)
+	for _, c := range split.Status.Conditions {
+		text += ", " + c.Reason
+	}
+	for _, mark := range split.Status.Fallbacks {
+		text += fmt.Sprintf("; %s failed %s %d times", mark.Group, mark.Workload, mark.Failures)
+	}
+	return text
+}
+
+var splitEdits = map[string]objectEdit{
+	"patch podsplits/status": {setField("/spec/groups/0/weight", "2") + ", " + setField("/spec/groups/1/weight", "2"), true},
+	"patch pods":             {setField("/metadata/annotations/"+strings.ReplaceAll(api.SlotAnnotation, "/", "~1"), `"99"`), true},
+	"delete pods":            {newLabel, true},
+	"create pods/eviction":   {voids: true},
+}
+
+var evenSplit = "rebalance: true, " + groups(byCapacity("on-demand", "weight: 1"), byCapacity("spot", "weight: 1"))
+
+// podsFromBeforeTheSplit are all on demand, and half of them belong on spot.
+func podsFromBeforeTheSplit(e env) jobStage {
+	s := newSplitStage(e, evenSplit)
+	return jobStage{
+		reset: func(e env) {
+			s.removeSplit(e)
+			s.replacePods(e)
+			s.addSplit(e)
+		},
+		settle: s.settle, state: s.state, edits: splitEdits,
+	}
+}
+
+// podsForAGroupWithNoNodes has two pods that run, and two that wait.
+func podsForAGroupWithNoNodes(e env) jobStage {
+	s := newSplitStage(e, "fallbackAfter: 0s, "+groups(byCapacity("gpu", "weight: 1"), byCapacity("on-demand", "weight: 1")))
+	return jobStage{
+		reset: func(e env) {
+			s.removeSplit(e)
+			s.addSplit(e)
+			s.replacePods(e)
+		},
+		settle: s.settle, state: s.state, edits: splitEdits,
+		// A successor that came before the webhook had seen the mark would take one more deletion, and only by chance.
+		beforeCall: func(e env, kind string) error {
+			if kind != "delete pods" {
+				return nil
+			}
+			peer := s.running[0]
+			probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe", Labels: peer.Labels, OwnerReferences: peer.OwnerReferences}, Spec: testcluster.PodSpec()}
+			return testcluster.Eventually(e.ctx(), "admission to see the mark", func() error {
+				placed, _, err := s.in(e).dryRun(probe)
+				if err == nil && placed.Annotations[api.GroupAnnotation] != testcluster.OnDemand {
+					err = fmt.Errorf("a pod goes to %s", placeOf(placed))
+				}
+				return err
+			})
+		},
+	}
+}

@@ -1,0 +1,145 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/antrea"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
+)
+
+var jobScenarios = []jobScenario{
+	{"lbip", "evens", "assign move release respell restore", unevenAddresses},
+	{"egress", "balances", "drain limit lower raise", unevenEgresses},
+	{"typha", "grows", "scale", typhaAt(1, 2)},
+	{"typha", "shrinks", "scale", typhaAt(6, 5)},
+	{"nodepools", "resizes", "cordon evict grow mark shrink", poolsToResize},
+	{"nodepools", "undoes", "fence forget uncordon unmark", removalsToUndo},
+	{"placement", "rebalances", "evict renumber status", podsFromBeforeTheSplit},
+	{"placement", "falls back", "delete status", podsForAGroupWithNoNodes},
+}
+
+// jobScenarioValues install the chart once for all of them.
+var jobScenarioValues = slices.Concat(
+	lbip([]string{ipA, ipC}),
+	egressJob("--set", "jobs.egress.mode=balance", "--set-json", `jobs.egress.capacityRules=[{"selectNodes": "kubernetes.io/hostname=on-demand-0", "capacity": 9}]`),
+	nodePoolsJob(),
+	[]string{"--set", "jobs.typha.enabled=true,jobs.typha.schedule=" + testcluster.Never, "--set", evicting},
+)
+
+func (e env) nodeAnnotations() map[string]map[string]string {
+	nodes, err := e.Client.CoreV1().Nodes().List(e.ctx(), metav1.ListOptions{})
+	e.must(err)
+	all := map[string]map[string]string{}
+	for _, node := range nodes.Items {
+		all[node.Name] = node.Annotations
+	}
+	return all
+}
+
+// rememberNodes returns what puts their annotations back as they are now.
+func (e env) rememberNodes() func(env) {
+	before := e.nodeAnnotations()
+	return func(e env) {
+		for name, now := range e.nodeAnnotations() {
+			if asJSON(now) != asJSON(before[name]) {
+				patch := "[" + setField("/metadata/annotations", asJSON(before[name])) + "]"
+				_, err := e.Client.CoreV1().Nodes().Patch(e.ctx(), name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
+				e.must(err)
+			}
+		}
+	}
+}
+
+func (e env) annotateNode(node, key, value string) {
+	e.mergeInto("/api/v1/nodes/"+node, fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, key, value))
+}
+
+// annotatedWith has a line for each of those annotations on any node.
+func (e env) annotatedWith(keys ...string) string {
+	var lines []string
+	for node, annotations := range e.nodeAnnotations() {
+		for _, key := range keys {
+			if value, has := annotations[key]; has {
+				lines = append(lines, fmt.Sprintln(node, key, value))
+			}
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(lines, "")
+}
+
+func unevenAddresses(e env) jobStage {
+	for node, address := range map[string]string{
+		"spot-0": ipA, "spot-1": ipA, "spot-2": ipA, "spot-3": ipA, "spot-4": ipA, "spot-5": ipA,
+		"spot-6": ipC, "spot-7": "2001:DB8:0::3", "on-demand-0": ipA,
+	} {
+		e.annotateNode(node, testcluster.LBAnnotation, address)
+	}
+	e.mount(nfsDriver, "spot-0", ipA)
+	e.mount(nfsDriver, "spot-8", ipC)
+	return jobStage{
+		reset: e.rememberNodes(),
+		state: func(e env) string { return e.annotatedWith(testcluster.LBAnnotation) },
+		edits: map[string]objectEdit{"patch nodes": {newLabel, true}},
+	}
+}
+
+// unevenEgresses has one node whose drain is over, one that is to be drained, and one that a rule applies to.
+func unevenEgresses(e env) jobStage {
+	undo := e.rememberNodes()
+	e.t.Cleanup(func() { undo(e) })
+	crds := upstream(e.t, "crds/antrea-egress.yaml", antrea.CRDs) + "\n---\n" + upstream(e.t, "crds/antrea-externalippool.yaml", "")
+	agents, err := antrea.Install(e.ctx(), e.Cluster, crds, "v1beta1")
+	e.must(err)
+	e.must(agents.AddPool(e.ctx(), "five", "{matchLabels: {"+testcluster.CapacityLabel+": spot, "+corev1.LabelTopologyZone+": a}}"))
+	e.must(agents.AddEgresses(e.ctx(), "five", 24))
+	e.annotateNode("spot-0", api.EgressCapacityAnnotation, "0")
+	e.annotateNode("spot-0", api.EgressRecordAnnotation, `{"value":"0","held":true,"drain":true}`)
+	e.annotateNode("spot-2", api.DrainEgressAnnotation, "true")
+
+	restore := e.rememberNodes()
+	settle := func(e env) { expect(e.t, "stranded addresses", antrea.Loads(egressEnv{e, agents}.sync())[""], 0) }
+	return jobStage{
+		reset: func(e env) {
+			restore(e)
+			settle(e)
+		},
+		settle: settle,
+		state: func(e env) string {
+			return e.annotatedWith(api.EgressCapacityAnnotation, api.EgressRecordAnnotation) + fmt.Sprint(antrea.Loads(egressEnv{e, agents}.sync()))
+		},
+		edits: map[string]objectEdit{"patch nodes": {newLabel, true}},
+	}
+}
+
+// typhaAt starts from so many replicas, with the delay for going down to three over. Someone else may scale it to edited.
+func typhaAt(replicas, edited int) func(env) jobStage {
+	return func(e env) jobStage {
+		deployments, stored := e.Client.AppsV1().Deployments(metav1.NamespaceSystem), e.Client.CoreV1().ConfigMaps(testcluster.Namespace)
+		typha, err := deployments.Create(e.ctx(), testcluster.NewTypha(metav1.NamespaceSystem, 1), metav1.CreateOptions{})
+		e.must(err)
+		e.t.Cleanup(func() { e.must(deployments.Delete(e.ctx(), typha.Name, metav1.DeleteOptions{})) })
+		memory := scheduling.TyphaMemory{UID: typha.UID, Replicas: 6, Lower: []scheduling.LowerCount{{Replicas: 3, Since: time.Now().Add(-time.Hour)}}}
+		return jobStage{
+			reset: func(e env) {
+				e.mergeInto("/apis/apps/v1/namespaces/kube-system/deployments/"+typha.Name, fmt.Sprintf(`{"spec": {"replicas": %d}}`, replicas))
+				e.mergeInto("/api/v1/namespaces/"+testcluster.Namespace+"/configmaps/evenkeel-typha", fmt.Sprintf(`{"data": {%q: %q}}`, api.MemoryKey, asJSON(memory)))
+			},
+			state: func(e env) string {
+				object, err := stored.Get(e.ctx(), "evenkeel-typha", metav1.GetOptions{})
+				e.must(err)
+				return fmt.Sprintf("%d replicas, memory %s", e.typhaReplicas(metav1.NamespaceSystem), object.Data[api.MemoryKey])
+			},
+			edits: map[string]objectEdit{"patch deployments/scale": {setField("/spec/replicas", fmt.Sprint(edited)), true}},
+		}
+	}
+}
