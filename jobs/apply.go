@@ -59,7 +59,7 @@ func (r *run) round(ctx context.Context, lastTry bool) (o outcome, err error) {
 	if err != nil {
 		return outcome{retry: cluster.Passing(err) && !lastTry}, err
 	}
-	round := Round{Memory: r.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Made: r.made, Refusals: r.refusals}
+	round := Round{Memory: r.memory, Now: time.Now().UTC(), Allowance: r.job.MaxChanges - r.spent, Made: r.made, Unsure: r.unsure, Refusals: r.refusals}
 	if p := r.preview; p != nil {
 		round.Now, round.Preview, round.Supposed = p.Now.UTC(), true, p.Supposed
 	}
@@ -71,7 +71,7 @@ func (r *run) round(ctx context.Context, lastTry bool) (o outcome, err error) {
 
 	steps, broken := r.untried(), map[string]bool{}
 	r.passing, r.deferred = nil, r.plan.Deferred
-	// A write that fails does not count against the limit, so that it cannot starve the others.
+	// A write that is refused does not count against the limit, so that it cannot starve the others.
 	for batch := r.affordable(steps); len(batch) > 0 && len(r.refusals)+len(r.passing) < maxFailures; batch = r.affordable(steps) {
 		for i, err := range r.write(ctx, batch, broken) {
 			r.note(batch[i], err, lastTry, &o)
@@ -103,25 +103,40 @@ func (r *run) untried() []Step {
 func (r *run) affordable(steps []Step) []Step {
 	left := r.job.MaxChanges - r.spent
 	for i, step := range steps {
-		if left -= step.cost(); left < 0 || i == batchSize {
+		if left -= r.price(step); left < 0 || i == batchSize {
 			return steps[:i]
 		}
 	}
 	return steps
 }
 
+// price is a step's cost, less what an unanswered try of it has paid.
+func (r *run) price(step Step) int {
+	if i := slices.IndexFunc(r.unsure, step.same); i >= 0 {
+		return max(0, step.cost()-r.unsure[i].cost())
+	}
+	return step.cost()
+}
+
 func (r *run) note(step Step, err error, lastTry bool, o *outcome) {
 	switch {
 	case err == nil:
-		r.made, r.spent = append(r.made, step), r.spent+step.cost()
+		r.made, r.spent = append(r.made, step), r.spent+r.price(step)
 		o.replan = o.replan || step.Continues && !r.dryRun
+		return
 	case errors.Is(err, errLeft) || errors.Is(err, cluster.ErrNotNow):
 		r.deferred++
+		return
 	case cluster.Passing(err) && !lastTry:
 		r.passing, o.retry = append(r.passing, Refusal{step, err}), true
 	default:
 		r.refusals = append(r.refusals, Refusal{step, err})
 		o.replan = o.replan || step.Chain != "" && !errors.Is(err, errLeaseLost)
+	}
+	// It may have taken effect, and then no later plan shows it.
+	if cluster.Unsure(err) {
+		r.spent += r.price(step)
+		r.unsure = append(r.unsure, step)
 	}
 }
 

@@ -60,8 +60,8 @@ type Round struct {
 	Allowance int
 	// Preview says that this is a plan, made perhaps from files or before anything is installed. Supposed adds that it has what-ifs.
 	Preview, Supposed bool
-	// Made are the writes of earlier rounds.
-	Made []Step
+	// Made are the writes of earlier rounds, and Unsure those that got no answer and may have been made too.
+	Made, Unsure []Step
 	// Refusals are the writes of this run that failed, and will not be tried again.
 	Refusals []Refusal
 }

@@ -53,8 +53,9 @@ type run struct {
 	lease    *lease
 	previous stored
 	memory   json.RawMessage
-	// made, spent and refusals are of all rounds.
+	// made, unsure, spent and refusals are of all rounds.
 	made     []Step
+	unsure   []Step
 	spent    int
 	refusals []Refusal
 	// The rest is of the latest. passing has the writes that may yet succeed, and limited says that the change limit left some.

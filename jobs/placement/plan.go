@@ -39,7 +39,7 @@ func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 	}
 	decided := s.survey.Mend(scheduling.MendSettings{
 		Now: round.Now, AllowEvictions: s.settings.AllowEvictions, RetryAfter: s.settings.RetryAfter, WebhookDown: s.whyDown(round),
-		Evicted: slices.ContainsFunc(round.Made, func(step jobs.Step) bool { return step.Action == scheduling.EvictPod }),
+		Evicted: slices.ContainsFunc(slices.Concat(round.Made, round.Unsure), func(step jobs.Step) bool { return step.Action == scheduling.EvictPod }),
 	}, memory)
 
 	sums, table := details{Total: len(decided.Policies)}, report.Grid{{"POLICY", "PODS", "ACTUAL/WANTED", "STATE"}}
