@@ -83,6 +83,8 @@ type Plan struct {
 	Findings []Finding
 	// Details and Memory are JSON objects, or nil. Brief is stored in place of details that are too large.
 	Details, Brief, Memory json.RawMessage
+	// MemoryOnFailure, unless it is nil, is stored in place of Memory if a write fails.
+	MemoryOnFailure json.RawMessage
 	// Unfinished says that another run is needed to do what was asked.
 	Unfinished bool
 	// Tables show the details to people.

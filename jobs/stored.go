@@ -50,6 +50,8 @@ func (r *run) store(ctx context.Context, result report.Job) error {
 	memory := r.plan.Memory
 	if r.plan.Result == "" { // it never got as far as a plan
 		memory = r.memory
+	} else if r.plan.MemoryOnFailure != nil && len(r.failures()) > 0 {
+		memory = r.plan.MemoryOnFailure
 	}
 	if len(result.Details) > maxDetails {
 		result.Details = r.plan.Brief

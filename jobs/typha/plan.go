@@ -54,7 +54,7 @@ func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 
 	plan := jobs.Plan{
 		Result: report.Done, Summary: fmt.Sprintf("Replicas when all is applied: %d; %s", size.Target, rule),
-		Details: jobs.Encode(size), Memory: jobs.Encode(size.Memory),
+		Details: jobs.Encode(size), Memory: jobs.Encode(size.Memory), MemoryOnFailure: jobs.Encode(size.Unspent),
 	}
 	if !size.LowerAt.IsZero() {
 		plan.Summary += "; going down waits until " + size.LowerAt.Format(time.RFC3339)

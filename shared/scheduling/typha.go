@@ -71,7 +71,8 @@ type TyphaSize struct {
 	// LowerAt is when it next goes down, if the rule's answer holds.
 	LowerAt time.Time `json:"lowerAt,omitzero"`
 
-	Memory TyphaMemory `json:"-"`
+	// Memory is for when the patch is made. Unspent is for when it fails, and still has the timers that were due.
+	Memory, Unspent TyphaMemory `json:"-"`
 	// Patch is for the scale subresource, or nil if Target is Current.
 	Patch []byte `json:"-"`
 }
@@ -89,6 +90,7 @@ func (r TyphaRule) Size(typha *appsv1.Deployment, nodes []TyphaNode, memory Typh
 			memory.Lower = nil
 		}
 		timers := stillLower(memory.Lower, s.Wanted, s.Current, now)
+		s.Unspent = TyphaMemory{UID: typha.UID, Replicas: s.Current, Lower: timers}
 		for len(timers) > 0 && !now.Before(timers[0].Since.Add(delay)) {
 			s.Target, timers = timers[0].Replicas, timers[1:]
 		}

@@ -61,12 +61,11 @@ func (e poolEnv) webPodsOn(node string) int {
 	return len(pods.Items)
 }
 
-// poolEdits has someone else do to the node what the job is about to.
-func poolEdits(cordon bool) map[string]objectEdit {
+func poolEdits(node objectEdit) map[string]objectEdit {
 	return map[string]objectEdit{
 		"patch clusters":       {setField(poolEntries+"0/displayName", `"$"`) + ", " + setField(poolEntries+"1/displayName", `"$"`), true},
 		"patch machines":       {newLabel, false},
-		"patch nodes":          {setField("/spec/unschedulable", fmt.Sprint(cordon)), true},
+		"patch nodes":          node,
 		"create pods/eviction": {voids: true},
 	}
 }
@@ -108,7 +107,7 @@ func poolsToResize(e env) jobStage {
 		state: func(e env) string {
 			return fmt.Sprint(pools.in(e).bothPools(), "pods left: ", pools.in(e).webPodsOn("node-a-02"))
 		},
-		edits: poolEdits(true),
+		edits: poolEdits(objectEdit{newLabel, false}),
 	}
 }
 
@@ -136,6 +135,6 @@ func removalsToUndo(e env) jobStage {
 			}
 		},
 		state: func(e env) string { return pools.in(e).bothPools() },
-		edits: poolEdits(false),
+		edits: poolEdits(objectEdit{setField("/spec/unschedulable", "false"), true}),
 	}
 }

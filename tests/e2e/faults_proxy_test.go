@@ -32,7 +32,9 @@ type faultPoint struct {
 	n    int
 }
 
-func (p faultPoint) String() string { return fmt.Sprint(strings.ReplaceAll(p.kind, "/", " "), " ", p.n) }
+func (p faultPoint) String() string {
+	return fmt.Sprint(strings.ReplaceAll(p.kind, "/", " "), " ", p.n)
+}
 
 func (p faultPoint) reads() bool {
 	return strings.HasPrefix(p.kind, "get ") || strings.HasPrefix(p.kind, "list ")
