@@ -10,7 +10,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
+	goyaml "go.yaml.in/yaml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"sigs.k8s.io/yaml"
@@ -83,7 +85,7 @@ func (s span) values() (all []value, err error) {
 	} else if all, split, err := s.listItems(); split && (err == nil || len(s.text) > largeDocument) {
 		return all, err
 	}
-	text, err := s.toJSON()
+	text, err := s.wholeToJSON()
 	if err != nil {
 		return nil, err
 	}
@@ -94,8 +96,8 @@ func (s span) values() (all []value, err error) {
 const largeDocument = 4 << 20
 
 func (s span) isYAML() bool {
-	_, err := s.toJSON()
-	return err == nil && bytes.Count(s.text, []byte("\n{")) == 0
+	_, err := s.wholeToJSON()
+	return err == nil
 }
 
 // firstLine passes over blank lines and comments.
@@ -125,6 +127,27 @@ func (s span) toJSON() ([]byte, error) {
 		message, _, _ = strings.Cut(message[at[1]:], "\n")
 	}
 	return nil, lineError{line, errors.New(message)}
+}
+
+// unread takes any YAML, and builds nothing from it.
+type unread struct{}
+
+func (unread) UnmarshalYAML(func(any) error) error { return nil }
+
+// wholeToJSON also refuses text after the first value, which the converter drops without a word.
+func (s span) wholeToJSON() ([]byte, error) {
+	text, err := s.toJSON()
+	if err != nil {
+		return nil, err
+	}
+	decoder := goyaml.NewDecoder(bytes.NewReader(s.text))
+	if err = decoder.Decode(&unread{}); err == nil {
+		err = decoder.Decode(&unread{})
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, lineError{s.firstLine(), errors.New("more follows the object that starts here, with no line of --- between")}
+	}
+	return text, nil
 }
 
 // A value is one object as JSON. Its type may come from the list that held it.
@@ -211,7 +234,11 @@ func flatten(v value) ([]value, error) {
 func (s span) listItems() (all []value, split bool, err error) {
 	header, items := s.splitItems()
 	var list listHeader
-	isList := len(items) > 0 && yaml.Unmarshal(header, &list) == nil && strings.HasSuffix(list.Kind, "List")
+	if len(items) == 0 {
+		return nil, false, nil
+	}
+	headerJSON, headerErr := yaml.YAMLToJSON(header)
+	isList := headerErr == nil && json.Unmarshal(headerJSON, &list) == nil && strings.HasSuffix(list.Kind, "List")
 	if !isList {
 		return nil, false, nil
 	}
@@ -231,10 +258,10 @@ func (s span) listItems() (all []value, split bool, err error) {
 
 func (s span) splitItems() (header []byte, items []span) {
 	inside, indent, at, start, number := false, -1, 0, 0, s.line
-	for line := range bytes.Lines(s.text) {
+	for line := range yamlLines(s.text) {
 		content := bytes.TrimLeft(line, " ")
 		depth, blank := len(line)-len(content), len(bytes.TrimSpace(content)) == 0 || content[0] == '#'
-		dash := !blank && content[0] == '-' && (len(content) == 1 || content[1] <= ' ')
+		dash := !blank && content[0] == '-' && (len(bytes.TrimSpace(content)) == 1 || content[1] <= ' ')
 		switch {
 		case items == nil && string(bytes.TrimRight(line, " \r\n")) == "items:":
 			inside = true
@@ -242,10 +269,30 @@ func (s span) splitItems() (header []byte, items []span) {
 			indent, start, items = depth, at, append(items, span{line, number})
 		case inside && indent >= 0 && (blank || depth > indent):
 			items[len(items)-1].text = s.text[start : at+len(line)]
-		case !blank:
+		case !blank || !inside:
 			inside, header = false, append(header, line...)
 		}
-		at, number = at+len(line), number+1
+		at, number = at+len(line), number+bytes.Count(line, newline)
 	}
 	return header, items
+}
+
+// yamlLines breaks where the parser does. kubectl prints the rarer breaks as they are, with no indentation before them.
+func yamlLines(text []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for rest := text; len(rest) > 0; {
+			end := bytes.IndexFunc(rest, func(r rune) bool { return r == '\n' || r == '\r' || r == '\u0085' || r == '\u2028' || r == '\u2029' })
+			if end < 0 {
+				end = len(rest)
+			}
+			_, size := utf8.DecodeRune(rest[end:])
+			if bytes.HasPrefix(rest[end:], []byte("\r\n")) {
+				size++
+			}
+			if !yield(rest[:end+size]) {
+				return
+			}
+			rest = rest[end+size:]
+		}
+	}
 }
