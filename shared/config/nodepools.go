@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -75,10 +76,10 @@ func (n NodePools) Rancher() (Rancher, error) {
 	if r.ClusterName == "" {
 		errs = append(errs, ErrNoRancherCluster)
 	} else if len(validation.IsDNS1123Subdomain(r.ClusterName))+len(validation.IsValidLabelValue(r.ClusterName)) > 0 {
-		bad("CLUSTER_NAME", "%q is not the name of a cluster", r.ClusterName)
+		bad("CLUSTER_NAME", "%s is not the name of a cluster", quoted(n.ClusterName, "clusterName"))
 	}
 	if len(validation.IsDNS1123Label(r.ClusterNamespace)) > 0 {
-		bad("CLUSTER_NAMESPACE", "%q is not a namespace", r.ClusterNamespace)
+		bad("CLUSTER_NAMESPACE", "%s is not a namespace", quoted(n.ClusterNamespace, "clusterNamespace"))
 	}
 	if r.MachineVersion != "" && !apiVersion.MatchString(r.MachineVersion) {
 		bad("CONFIG", "clusterAPIVersion is not a version such as v1beta1")
@@ -98,6 +99,14 @@ func (n NodePools) Rancher() (Rancher, error) {
 		bad("CA_FILE", "%w", err)
 	}
 	return r, errors.Join(errs...)
+}
+
+// quoted shows only a variable's value. In the file, a stray quote can draw the token into any field.
+func quoted(variable, field string) string {
+	if variable == "" {
+		return field + " in EVENKEEL_RANCHER_CONFIG"
+	}
+	return strconv.Quote(variable)
 }
 
 var (

@@ -128,8 +128,8 @@ func (s *Selector) UnmarshalText(text []byte) (err error) {
 			lines = append(lines, line)
 		}
 	}
-	// Only separators would otherwise select every node.
-	if len(lines) == 0 {
+	// Only separators would otherwise select every node, and the parser takes a NUL for the end.
+	if len(lines) == 0 || slices.Contains(text, 0) {
 		return fmt.Errorf("%q is not a label selector", text)
 	}
 	if *s, err = labels.ParseToRequirements(strings.Join(lines, ",")); err != nil {
