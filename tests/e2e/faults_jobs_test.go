@@ -97,7 +97,7 @@ func jobFaultSettings(t *testing.T) (all bool, random *rand.Rand) {
 	if extent != "" && extent != "all" {
 		t.Fatalf("EVENKEEL_TEST_FAULTS is %q; use all, or leave it out for a sample", extent)
 	}
-	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("EVENKEEL_TEST_SEED"), "1"), 10, 64)
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("EVENKEEL_TEST_SEED"), "0"), 10, 64)
 	if err != nil {
 		t.Fatalf("EVENKEEL_TEST_SEED: %v", err)
 	}

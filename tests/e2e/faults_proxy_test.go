@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -125,9 +127,9 @@ func (p *faultProxy) intercept(w http.ResponseWriter, r *http.Request, apiServer
 func (p *faultProxy) pass(call heldCall) {
 	answer := call.send(p.env)
 	if answer.Code < http.StatusMultipleChoices {
-		var list struct{ Items []json.RawMessage }
-		if call.reads() {
-			p.report(json.Unmarshal(answer.Body.Bytes(), &list))
+		var list metav1.PartialObjectMetadataList
+		if strings.HasPrefix(call.kind, "list ") {
+			p.report(decodeList(answer.Body.Bytes(), &list))
 		}
 		p.passed = append(p.passed, passedCall{call.faultPoint, len(list.Items)})
 	} else {
@@ -135,6 +137,19 @@ func (p *faultProxy) pass(call heldCall) {
 		p.counts[call.kind]--
 	}
 	replay(call.w, answer)
+}
+
+// decodeList takes a list of any kind, since in protobuf too they all have their items and metadata in the same fields.
+func decodeList(text []byte, list *metav1.PartialObjectMetadataList) error {
+	wrapped, isProtobuf := bytes.CutPrefix(text, []byte("k8s\x00"))
+	if !isProtobuf {
+		return json.Unmarshal(text, list)
+	}
+	var envelope runtime.Unknown
+	if err := envelope.Unmarshal(wrapped); err != nil {
+		return err
+	}
+	return list.Unmarshal(envelope.Raw)
 }
 
 // report stands in for must, which only the test's own goroutine may call.
