@@ -133,7 +133,7 @@ func (l *link) forward(w http.ResponseWriter, r *http.Request, body []byte, arri
 	defer cancel()
 	defer context.AfterFunc(l.calls, cancel)()
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+r.URL.RequestURI(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+r.URL.RequestURI(), bytes.NewReader(body)) //nolint:gosec // The connection fixes the host.
 	if err != nil {
 		return err
 	}

@@ -81,7 +81,8 @@ func (l *load) round(rate float64) []time.Duration {
 					}
 				}
 				must(connection.Write(l.calls[n%len(l.calls)]))
-				response := must(http.ReadResponse(answers, nil))
+				response, err := http.ReadResponse(answers, nil)
+				check(err)
 				body := must(io.ReadAll(response.Body))
 				check(response.Body.Close())
 				if !bytes.Contains(body, []byte(`"patchType"`)) || bytes.Contains(body, []byte(`"warnings"`)) {
