@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -79,6 +80,25 @@ type kept struct {
 	Status json.RawMessage `json:"status,omitempty"`
 }
 
+// leftToOthers is what manifests leave out since something else writes it: an autoscaler the
+// replicas, and a job the data of its ConfigMap.
+type leftToOthers struct {
+	Data json.RawMessage `json:"data,omitempty"`
+	Spec struct {
+		Replicas json.RawMessage `json:"replicas,omitempty"`
+	} `json:"spec,omitzero"`
+}
+
+func applied(manifest, existing []byte) ([]byte, error) {
+	var old kept
+	var left leftToOthers
+	// The manifest is decoded last, so that it wins where it has a value.
+	if err := cmp.Or(kubejson.Unmarshal(existing, &old), kubejson.Unmarshal(existing, &left), kubejson.Unmarshal(manifest, &left)); err != nil {
+		return nil, err
+	}
+	return merged(merged(manifest, left), old), nil
+}
+
 func (o *overlay) Page(ctx context.Context, query Query, token string) ([]byte, error) {
 	resource := query.Resource.GroupResource()
 	proposed := slices.DeleteFunc(slices.Clone(o.files.list(resource, query.Namespace)), func(f fileObject) bool { return query.Name != "" && f.name != query.Name })
@@ -98,11 +118,10 @@ func (o *overlay) Page(ctx context.Context, query Query, token string) ([]byte, 
 	}
 	items, next, err := rewrite(page, func(item []byte) ([]byte, error) {
 		var h header
-		var old kept
 		err := kubejson.Unmarshal(item, &h)
 		if object, found := o.files.objects[resource][h.key()]; found && err == nil {
-			o.replaced[resource][h.key()], err = true, kubejson.Unmarshal(item, &old)
-			return merged(object.text, old), err
+			o.replaced[resource][h.key()] = true
+			return applied(object.text, item)
 		}
 		return item, err
 	})
@@ -155,6 +174,9 @@ func (o *outage) Page(ctx context.Context, query Query, token string) ([]byte, e
 		return page, err
 	}
 	items, next, err := rewrite(page, change)
+	if err == nil && query.Name != "" && len(items) == 0 {
+		return nil, apierrors.NewNotFound(query.Resource.GroupResource(), query.Name)
+	}
 	return pageOf(items, next), err
 }
 
