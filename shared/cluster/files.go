@@ -77,6 +77,9 @@ func ReadFiles(paths []string, stdin io.Reader, namespace string) (*Files, error
 	return f, nil
 }
 
+// Empty reports that the files held no object of a kind that we use.
+func (f *Files) Empty() bool { return len(f.objects) == 0 }
+
 func (f *Files) readPath(root string) error {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return f.readFile(root)

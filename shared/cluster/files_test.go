@@ -106,6 +106,20 @@ func TestABrokenFileIsNamedWithItsDocumentAndLine(t *testing.T) {
 	}
 }
 
+func TestAMisspelledFieldIsRefusedInAPolicyThatIsYetToBeApplied(t *testing.T) {
+	const split, placement = "apiVersion: evenkeel.io/v1alpha1\nkind: PodSplit\n", "apiVersion: placement-policy.scheduling.x-k8s.io/v1alpha1\nkind: PlacementPolicy\n"
+	for text, want := range map[string]string{
+		split + "metadata: {name: a}\nspec: {groups: [{name: b, wieght: 1}]}": `PodSplit a: unknown field "spec.groups[0].wieght"`,
+		placement + "metadata: {name: a}\nspec: {policy: {targetsize: 1}}":    `unknown field "spec.policy.targetsize"`,
+		placement + "metadata: {name: a, uid: stored}\nspec: {extra: 1}":      "<nil>",
+		split + "metadata: {name: a}\nspec: {groups: set aside later}":        "<nil>",
+	} {
+		if _, err := ReadFiles([]string{"-"}, strings.NewReader(text), "shop"); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: want %q, got %v", text, want, err)
+		}
+	}
+}
+
 func TestFoldersAndTheLimit(t *testing.T) {
 	dir := t.TempDir()
 	for path, text := range map[string]string{"a.yaml": podA, "sub/b.YML": podB, "README.md": "[", ".git/x.json": "[", "empty/.hidden.yaml": "[", "large/dump": ""} {

@@ -16,8 +16,12 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/api/placementpolicy"
+	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
 )
 
 // A kind is one that we read from files. Its versions differ in nothing that we use.
@@ -37,6 +41,28 @@ func builtIn[T any](resource string, namespaced bool) kind {
 // A custom object is checked by what reads it, which sets a bad one aside.
 func custom(resource string, namespaced bool) kind {
 	return kind{resource, namespaced, decodes[metav1.PartialObjectMetadata]}
+}
+
+// A policy that is yet to be applied may have no unknown field, as kubectl would refuse it. A misspelled
+// weight would otherwise give a wrong split, and no sign of it.
+func policy[Spec any](resource string) kind {
+	return kind{resource, true, func(text []byte) error {
+		var object struct {
+			Metadata metav1.ObjectMeta `json:"metadata"`
+			Spec     any               `json:"spec"`
+		}
+		if err := json.Unmarshal(text, &object); err != nil || object.Metadata.UID != "" {
+			return err
+		}
+		var typed struct {
+			Spec Spec `json:"spec"`
+		}
+		err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(map[string]any{"spec": object.Spec}, &typed, true)
+		if unknown, is := runtime.AsStrictDecodingError(err); is {
+			return unknown.Errors()[0]
+		}
+		return nil
+	}}
 }
 
 var kinds = map[schema.GroupKind]kind{
@@ -62,8 +88,8 @@ var kinds = map[schema.GroupKind]kind{
 	{Group: "cluster.x-k8s.io", Kind: "Machine"}:                             custom("machines", true),
 	{Group: "crd.antrea.io", Kind: "Egress"}:                                 custom("egresses", false),
 	{Group: "crd.antrea.io", Kind: "ExternalIPPool"}:                         custom("externalippools", false),
-	{Group: "evenkeel.io", Kind: "PodSplit"}:                                 custom("podsplits", true),
-	{Group: "placement-policy.scheduling.x-k8s.io", Kind: "PlacementPolicy"}: custom("placementpolicies", true),
+	{Group: "evenkeel.io", Kind: "PodSplit"}:                                 policy[podsplit.Spec]("podsplits"),
+	{Group: "placement-policy.scheduling.x-k8s.io", Kind: "PlacementPolicy"}: policy[placementpolicy.Spec]("placementpolicies"),
 	{Group: "provisioning.cattle.io", Kind: "Cluster"}:                       custom("clusters", true),
 }
 
