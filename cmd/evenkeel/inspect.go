@@ -37,9 +37,14 @@ or with -f only files. Settings are those of the installed jobs, if any, under y
 		Example: `  evenkeel plan -f docs/examples/cluster.yaml
   evenkeel plan --with new-policy.yaml -n shop
   evenkeel plan egress --without-nodes topology.kubernetes.io/zone=a
-  kubectl get nodes,pods,replicasets,deployments,podsplits -A -o yaml | evenkeel plan -f -`,
+  kubectl get nodes,pods,replicasets,deployments -A -o yaml | evenkeel plan -f - --with new-policy.yaml`,
 		ValidArgs: jobNames(),
-		Args:      cobra.OnlyValidArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if i := slices.IndexFunc(args, func(arg string) bool { return !slices.Contains(jobNames(), arg) }); i >= 0 {
+				return fmt.Errorf("%q is none of the jobs %s; a file needs its own -f or --with", args[i], strings.Join(jobNames(), ", "))
+			}
+			return nil
+		},
 	}
 	source, format := addSourceFlags(command), outputFlag(command)
 	command.RunE = func(cmd *cobra.Command, named []string) error {

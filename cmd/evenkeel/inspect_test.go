@@ -55,7 +55,10 @@ func TestPlanAndExplainFromFiles(t *testing.T) {
 		{"plan --without-node nope", nil, 2, []string{`there is no node "nope"`}},
 		{"plan --without-nodes a=b", nil, 2, []string{`no node matches "a=b"`}},
 		{"plan --at 2026-03-02T09:30", nil, 2, []string{"with its zone"}},
-		{"plan egres", nil, 2, []string{"egres"}},
+		{"plan egres", nil, 2, []string{`"egres" is none of the jobs lbip, egress`}},
+		{"plan --without-node node/on-demand-3", nil, 0, []string{"3 addresses are on 2 nodes"}},
+		{"plan --with " + file("# nothing"), nil, 0, []string{"warning: there is no object", "typha: done"}},
+		{"explain node spot-1 --without-node spot-1", nil, 1, []string{"there is no node/spot-1"}},
 		{"plan -f " + file("a: [\x1b[2J"), nil, 2, []string{"more.yaml: document 1, line 1"}},
 		{"explain pod/checkout-5f6d8c7b9-b7k2p -n shop --with " + policy, nil, 0, []string{
 			"PlacementPolicy shop/half no its labels do not meet app=storefront", "PodSplit shop/shop yes", "group on-demand yes", "job placement yes next, renumber",
@@ -87,14 +90,23 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 			check(sub)
 		}
 	}
-	check(rootCommand(&invocation{}, io.Discard, io.Discard))
+	root := rootCommand(&invocation{}, io.Discard, io.Discard)
+	root.InitDefaultHelpCmd() // as when it runs
+	check(root)
+}
+
+func TestCompletionForAnUnknownShellFails(t *testing.T) {
+	if got, code := say(t, nil, "evenkeel", "completion", "bsh"); code != exitUsage {
+		t.Errorf("%d, %s", code, got)
+	}
 }
 
 func TestAsAPluginOfKubectl(t *testing.T) {
 	for want, argv := range map[string][]string{
-		"kubectl evenkeel plan [JOB...]": {"/bin/kubectl-evenkeel", "plan", "--help"},
-		"egress :4":                      {"/bin/kubectl_complete-evenkeel", "plan", "eg"},
-		"complete -o default":            {"evenkeel", "completion", "bash"},
+		"kubectl evenkeel plan [JOB...]":    {"/bin/kubectl-evenkeel", "plan", "--help"},
+		"egress :4":                         {"/bin/kubectl_complete-evenkeel", "plan", "eg"},
+		"Examples: kubectl evenkeel status": {"/bin/kubectl-evenkeel", "status", "--help"},
+		"complete -o default":               {"evenkeel", "completion", "bash"},
 	} {
 		if got, code := say(t, nil, argv...); code != 0 || !strings.Contains(got, want) {
 			t.Errorf("%v: %d, %s", argv, code, got)

@@ -57,10 +57,23 @@ func rootCommand(in *invocation, stdout, stderr io.Writer) *cobra.Command {
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"}) // just added
 	completion.Example = "  source <(evenkeel completion bash)"
+	// Or a misspelled shell would be given the help to run.
+	completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	for _, shell := range completion.Commands() {
 		shell.Example = "  evenkeel completion " + shell.Name() + " > FILE"
 	}
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // just added
+	help.Example = "  evenkeel help plan"
 	return root
+}
+
+// showAsPlugin puts kubectl in the examples, since there may be no program named evenkeel.
+func showAsPlugin(cmd *cobra.Command) {
+	cmd.Example = strings.ReplaceAll(cmd.Example, "evenkeel ", "kubectl evenkeel ")
+	for _, sub := range cmd.Commands() {
+		showAsPlugin(sub)
+	}
 }
 
 // asPlugin returns the arguments for the name that we were started by, and whether kubectl did that.
@@ -80,6 +93,7 @@ func execute(ctx context.Context, argv, environ []string, stdout, stderr io.Writ
 	args, plugin := asPlugin(argv)
 	if plugin {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl evenkeel"}
+		showAsPlugin(root)
 	}
 	root.SetArgs(args)
 

@@ -51,11 +51,20 @@ func (f *sourceFlags) time(now time.Time) (time.Time, error) {
 	return now, fmt.Errorf("--at %q is neither a time with its zone, such as 2026-01-31T08:00:00+01:00, nor one from now, such as +2h", f.at)
 }
 
+// read warns of files with nothing in them, which is how a failed command at the other end of a pipe looks.
+func (f *sourceFlags) read(cmd *cobra.Command, paths []string) (*cluster.Files, error) {
+	files, err := cluster.ReadFiles(paths, cmd.InOrStdin(), f.namespace)
+	if err == nil && files.Empty() {
+		cmd.PrintErrf("evenkeel: warning: there is no object of a kind that we use in %q\n", paths)
+	}
+	return files, err
+}
+
 // base returns the files or the live cluster, and settles the namespace.
 func (f *sourceFlags) base(cmd *cobra.Command, in *invocation) (reader cluster.Reader, live cluster.Live, err error) {
 	if len(f.files) > 0 {
 		f.namespace = cmp.Or(f.namespace, metav1.NamespaceDefault)
-		reader, err = cluster.ReadFiles(f.files, cmd.InOrStdin(), f.namespace)
+		reader, err = f.read(cmd, f.files)
 		return reader, live, err
 	}
 	connection, err := cluster.Connect(in.kubeconfig, in.context)
@@ -71,12 +80,8 @@ func (f *sourceFlags) base(cmd *cobra.Command, in *invocation) (reader cluster.R
 }
 
 // suppose lays the what-ifs over a reader. They happen now, so --at looks at what follows from them.
-func (f *sourceFlags) suppose(cmd *cobra.Command, reader cluster.Reader, now time.Time) (cluster.Reader, error) {
-	if len(f.with) > 0 {
-		proposed, err := cluster.ReadFiles(f.with, cmd.InOrStdin(), f.namespace)
-		if err != nil {
-			return nil, err
-		}
+func (f *sourceFlags) suppose(cmd *cobra.Command, reader cluster.Reader, proposed *cluster.Files, now time.Time) (cluster.Reader, error) {
+	if proposed != nil {
 		reader = cluster.With(reader, proposed, now)
 	}
 	var selectors []labels.Selector
@@ -90,7 +95,11 @@ func (f *sourceFlags) suppose(cmd *cobra.Command, reader cluster.Reader, now tim
 	if len(f.withoutNames)+len(selectors) == 0 {
 		return reader, nil
 	}
-	return cluster.Without(cmd.Context(), reader, f.withoutNames, selectors, now)
+	var names []string
+	for _, name := range f.withoutNames {
+		names = append(names, strings.TrimPrefix(name, "node/")) // as kubectl -o name prints it
+	}
+	return cluster.Without(cmd.Context(), reader, names, selectors, now)
 }
 
 // open returns a view with the named jobs, or else those that are configured. The live cluster is the zero one with -f.
@@ -105,14 +114,31 @@ func (f *sourceFlags) open(cmd *cobra.Command, in *invocation, named []string) (
 	if view.Reader, live, err = f.base(cmd, in); err != nil {
 		return view, live, err
 	}
-	if view.Reader, err = f.suppose(cmd, view.Reader, now); err != nil {
+	var proposed *cluster.Files
+	if len(f.with) > 0 {
+		if proposed, err = f.read(cmd, f.with); err != nil {
+			return view, live, err
+		}
+	}
+	if view.Reader, err = f.suppose(cmd, view.Reader, proposed, now); err != nil {
 		return view, live, err
 	}
 	view.Supposed = len(f.with)+len(f.withoutNames)+len(f.withoutSelectors) > 0
 
-	installed, usesSecret, err := inspect.Installed(cmd.Context(), view.Reader)
+	release := view.Reader
+	// An upgrade also removes the jobs and settings that the new values lack.
+	if proposed != nil && inspect.HasChart(cmd.Context(), proposed) {
+		release = proposed
+	}
+	err = f.addJobs(cmd.Context(), &view, release, in, named)
+	return view, live, err
+}
+
+// addJobs takes settings from the chart's objects in release, under the user's variables.
+func (f *sourceFlags) addJobs(ctx context.Context, view *inspect.View, release cluster.Reader, in *invocation, named []string) error {
+	installed, usesSecret, err := inspect.Installed(ctx, release)
 	if err != nil {
-		return view, live, failed(err)
+		return failed(err)
 	}
 	environ := slices.Concat(installed, in.environ)
 	reach, reachErr := config.Load[config.Reach](environ)
@@ -120,16 +146,19 @@ func (f *sourceFlags) open(cmd *cobra.Command, in *invocation, named []string) (
 	view.Configuration = string(reach.Configuration)
 	errs := []error{err, reachErr}
 	for _, kind := range jobKinds {
+		job, _, err := kind.load(environ, view.Settings)
+		if kind.name == "placement" {
+			view.Placement = job
+		}
 		if len(named) > 0 && !slices.Contains(named, kind.name) || len(named) == 0 && !kind.configured(environ, len(installed) > 0) {
 			continue
 		}
-		job, _, err := kind.load(environ, view.Settings)
 		if usesSecret && kind.name == "nodepools" && !sets(in.environ, "EVENKEEL_RANCHER_") && (len(f.files) == 0 || err != nil) {
 			job, err = skipped(job, "it reaches Rancher through a Secret; set EVENKEEL_RANCHER_URL and EVENKEEL_RANCHER_TOKEN to plan it"), nil
 		}
 		view.Jobs, errs = append(view.Jobs, job), append(errs, err)
 	}
-	return view, live, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
 func sets(environ []string, prefix string) bool {

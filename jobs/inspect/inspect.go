@@ -30,6 +30,8 @@ var core, apps = corev1.SchemeGroupVersion.WithResource, appsv1.SchemeGroupVersi
 type View struct {
 	jobs.Preview
 	Jobs []jobs.Job
+	// Placement is there even if it is not among the jobs, since the webhook places pods without it.
+	Placement jobs.Job
 	// Configuration names the MutatingWebhookConfiguration.
 	Configuration string
 }

@@ -5,14 +5,18 @@ import (
 	"context"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
 )
+
+const ours = api.NameLabel + "=evenkeel"
 
 // Installed returns the settings that the chart gave the jobs, as KEY=value, or nothing if it is not
 // installed or we may not look. Those that work only inside their pod are left out: Secrets, files and probes.
@@ -31,15 +35,17 @@ func Installed(ctx context.Context, reader cluster.Reader) (environ []string, us
 			}
 		}
 	}
-	ours := api.NameLabel + "=evenkeel"
 	cronJobs := cluster.Query{Resource: batchv1.SchemeGroupVersion.WithResource("cronjobs"), Labels: ours}
-	// The Deployment that may stand in for them has no component label of its own.
+	// The Deployments have no component label of their own.
 	deployments := cluster.Query{Resource: apps("deployments"), Labels: ours}
 	err = cmp.Or(
 		cluster.Each(ctx, reader, cronJobs, func(c *batchv1.CronJob) { take(&c.Spec.JobTemplate.Spec.Template.Spec) }),
 		cluster.Each(ctx, reader, deployments, func(d *appsv1.Deployment) {
-			if d.Spec.Template.Labels[api.ComponentLabel] == "cron" {
+			switch d.Spec.Template.Labels[api.ComponentLabel] {
+			case "cron":
 				take(&d.Spec.Template.Spec)
+			case "webhook": // It says where the release is, also with every job off.
+				environ = append(environ, "EVENKEEL_NAMESPACE="+d.Namespace, "EVENKEEL_WEBHOOK_CONFIGURATION="+strings.TrimSuffix(d.Name, "-webhook"))
 			}
 		}),
 	)
@@ -47,4 +53,10 @@ func Installed(ctx context.Context, reader cluster.Reader) (environ []string, us
 		err = nil
 	}
 	return environ, usesSecret, err
+}
+
+// HasChart reports whether files hold the rendered chart, and not just some of its objects.
+func HasChart(ctx context.Context, files *cluster.Files) (has bool) {
+	query := cluster.Query{Resource: admissionv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), Labels: ours}
+	return cluster.Each(ctx, files, query, func(*metav1.PartialObjectMetadata) { has = true }) == nil && has
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	certutil "k8s.io/client-go/util/cert"
 
+	"github.com/evenkeel-k8s/evenkeel/jobs"
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
 	"github.com/evenkeel-k8s/evenkeel/shared/report"
@@ -29,13 +30,15 @@ func (v View) Status(ctx context.Context, live cluster.Live, jobNames []string, 
 		return s, err
 	}
 	fresh := map[string]report.Job{}
-	for _, job := range v.Jobs {
-		job.MaxChanges = math.MaxInt
-		fresh[job.Name] = v.Run(ctx, job)
+	for _, job := range append(slices.Clone(v.Jobs), v.Placement) {
+		if _, done := fresh[job.Name]; !done {
+			job.MaxChanges = math.MaxInt
+			fresh[job.Name] = v.Run(ctx, job)
+		}
 	}
 	for _, name := range jobNames {
 		last := v.Last(ctx, name)
-		now, configured := fresh[name]
+		now, configured := fresh[name], slices.ContainsFunc(v.Jobs, func(job jobs.Job) bool { return job.Name == name })
 		if configured || last.Result != "" {
 			s.Jobs = append(s.Jobs, report.LastRun{Name: name, Result: last.Result, Time: last.Time, Summary: last.Summary})
 		}
