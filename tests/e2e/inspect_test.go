@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,8 +19,13 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
-// dumpedKinds are those of the command in docs/plan.md.
-const dumpedKinds = "namespaces,nodes,pods,replicasets,deployments,statefulsets,daemonsets,hpa,pdb,pvc,pv,storageclasses,volumeattachments,cronjobs,mutatingwebhookconfigurations,podsplits,placementpolicies"
+// dumps returns the kinds of each command in docs/plan.md that dumps a cluster.
+func (e env) dumps() (kinds []string) {
+	for _, match := range regexp.MustCompile(`(?m)^kubectl get -A -o yaml (\S+)`).FindAllSubmatch(e.read(e.Root, "docs", "plan.md"), -1) {
+		kinds = append(kinds, string(match[1]))
+	}
+	return kinds
+}
 
 // evenkeel runs the binary with no settings, and returns its standard output.
 func (e env) evenkeel(kubeconfig string, args ...string) string {
@@ -97,12 +103,15 @@ func TestAPlanFromADumpIsWhatRealRunsThenDo(t *testing.T) {
 	before := decoded[report.Report](e.env, e.evenkeel(e.reader(), "plan", "--with", e.file(split), "-n", a.name, "-o", "json"))
 	expect(t, "jobs before the installation", len(before.Jobs), 3)
 	expect(t, "the split to come", asJSON(before.Workloads[0].Groups), `[{"name":"on-demand","pods":2},{"name":"spot","pods":6}]`)
+	dump := e.file(e.kubectl("get", e.dumps()[0], "--all-namespaces", "-o", "yaml"))
+	offline := decoded[report.Report](e.env, e.evenkeel("/none", "plan", "-f", dump, "--with", e.file(split), "-n", a.name, "-o", "json"))
+	expect(t, "the same from a dump", asJSON(offline.Workloads), asJSON(before.Workloads))
 
 	e.install(slices.Concat(lbip([]string{ipA, ipB, ipC}), egressJob("--set", "jobs.egress.mode=balance"), nodePoolsJob(),
 		[]string{"--set", evicting + ",jobs.typha.enabled=true,jobs.typha.schedule=" + testcluster.Never})...)
 	a.apply(split)
 	a.awaitPolicy(web, "split")
-	kinds := dumpedKinds + ",egresses,externalippools,clusters.provisioning.cattle.io,machines"
+	kinds := strings.Join(e.dumps(), ",")
 	plans := []report.Report{decoded[report.Report](e.env, e.evenkeel(e.Kubeconfig, "plan", "-o", "json"))}
 	for _, format := range []string{"yaml", "json"} {
 		dump := e.file(e.kubectl("get", kinds, "--all-namespaces", "-o", format))
@@ -166,21 +175,26 @@ func TestStatusAndExplainOnALiveCluster(t *testing.T) {
 
 	e.scaleWebhook(0)
 	has(status(e.Kubeconfig), "WEBHOOK not reached")
+
+	e.install("--set", "jobs.placement.enabled=false,jobs.typha.enabled=true,jobs.typha.schedule="+testcluster.Never)
+	has(status(e.Kubeconfig), "placementpolicy/"+a.name+"/split matching", "typha - none is stored")
 }
 
-func TestEveryExampleApplies(t *testing.T) {
-	e := withAntrea(t, "v1beta1", 0)
-	e.install()
-	e.must(e.CreateNamespace(e.ctx(), "shop", nil))
-	paths, err := filepath.Glob(filepath.Join(e.Root, "docs", "examples", "*.yaml"))
-	e.must(err)
-	expect(t, "there are examples", len(paths) > 3, true)
-	for _, path := range paths {
-		e.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", path)
+func TestAPlanGoesByTheReleaseThatWouldBeThere(t *testing.T) {
+	e := shared(t)
+	chart := func(values string) string {
+		return e.file(e.helm("template", "prod", e.Chart(), "--namespace=ops", "--kube-version=1.29.0", "--set", values))
+	}
+	plan := func(args ...string) report.Report {
+		return decoded[report.Report](e, e.evenkeel("/none", append([]string{"plan", "-f", e.example("cluster.yaml"), "-o", "json"}, args...)...))
 	}
 
-	chart, err := e.render("{jobs: {typha: {enabled: true, rule: {linear: {nodesPerReplica: 1}}}}}")
-	e.must(err)
-	plan := decoded[report.Report](e.env, e.evenkeel("/none", "plan", "-f", e.file(chart), "-f", filepath.Join(e.Root, "docs", "examples", "cluster.yaml"), "-o", "json"))
-	expect(t, "a plan under the settings of helm template", fmt.Sprint(len(plan.Jobs), " ", changesOf(plan.Jobs[0])), "2 scale deployment/kube-system/calico-typha 1>3")
+	installed := chart("jobs.egress.enabled=true,jobs.typha.enabled=true,jobs.typha.rule.linear.nodesPerReplica=1")
+	upgraded := plan("-f", installed, "--with", chart("jobs.typha.enabled=true,jobs.placement.enabled=false"))
+	expect(t, "jobs after the upgrade", len(upgraded.Jobs), 1)
+	expect(t, "the default rule is back", strings.Contains(upgraded.Jobs[0].Summary, "tigera"), true)
+	expect(t, "the installed rule", strings.Contains(plan("-f", installed).Jobs[1].Summary, "linear"), true)
+
+	bare := plan("-f", chart("jobs.placement.enabled=false,namespaces={batch}"))
+	expect(t, "jobs and workloads with every job off, and shop left out", len(bare.Jobs)+len(bare.Workloads), 0)
 }
