@@ -67,6 +67,7 @@ func TestPlanAndExplainFromFiles(t *testing.T) {
 			"group spot yes", `rule "a=b" no its labels do not meet a=b`, "yes it gives 9", "no it matches, but another comes first", "load-balancer address no its labels do not meet nfs",
 		}},
 		{"explain egress payments --with " + fullNode, nil, 0, []string{"node on-demand-3 no it comes earlier on the ring", "yes it is the first with room"}},
+		{"explain node spot-1 --with " + policy, nil, 0, []string{"group other no its labels meet karpenter.sh/capacity-type=spot; this group is the nodes outside"}},
 		{"explain egress nope", nil, 1, []string{"there is no egress/nope"}},
 		{"explain pod nope", nil, 1, []string{"there is no pod/default/nope"}},
 		{"explain service web", nil, 2, []string{"name a pod, a node or an egress"}},

@@ -87,7 +87,7 @@ func (s Status) Print(w io.Writer, format Format, colour bool) error {
 				row("", job.Name, "-", "none is stored")
 				continue
 			}
-			row(map[Result]string{Done: green, Degraded: yellow, Failed: red}[job.Result], job.Name, duration.HumanDuration(s.Time.Sub(job.Time)), fmt.Sprintf("%s: %.100s", job.Result, job.Summary))
+			row(map[Result]string{Done: green, Degraded: yellow, Failed: red}[job.Result], job.Name, duration.HumanDuration(s.Time.Sub(job.Time)), fmt.Sprint(job.Result, ": ", brief(job.Summary)))
 		}
 		if len(s.Problems) > 0 {
 			row("")
@@ -99,6 +99,14 @@ func (s Status) Print(w io.Writer, format Format, colour bool) error {
 			row("", andMore(more))
 		}
 	})
+}
+
+// brief shows that it cuts, or part of a number would pass for the whole.
+func brief(summary string) string {
+	if cut := fmt.Sprintf("%.100s", summary); cut != summary {
+		return cut + "..."
+	}
+	return summary
 }
 
 func (s Status) printBars(row func(code string, cells ...string)) {

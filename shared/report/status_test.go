@@ -13,7 +13,7 @@ func TestStatusHasColourOnlyIfAskedAndNoOtherControlCharacter(t *testing.T) {
 	status := Status{
 		Time: now, Webhook: Webhook{State: Reached, Why: hostile, Certificate: "the CA", Expires: now.Add(72 * time.Hour)}, Problems: []string{hostile},
 		Bars: []Bar{{"policies", hostile, "spot", 2, 4}, {"policies", "p", "other", 4, 2}, {"typha", "replicas", "", 3, 3}},
-		Jobs: []LastRun{{"egress", Degraded, now.Add(-5 * time.Minute), hostile}, {Name: "typha"}},
+		Jobs: []LastRun{{"egress", Degraded, now.Add(-5 * time.Minute), hostile}, {Name: "typha"}, {"lbip", Done, now, strings.Repeat("9", 101)}},
 	}
 	printed := func(format Format, colour bool) string {
 		var text strings.Builder
@@ -28,7 +28,7 @@ func TestStatusHasColourOnlyIfAskedAndNoOtherControlCharacter(t *testing.T) {
 			t.Errorf("%q", text)
 		}
 	}
-	for _, want := range []string{"##########..........\n", "##########++++++++++\n", "expires in 3d", "5m", "none is stored"} {
+	for _, want := range []string{"##########..........\n", "##########++++++++++\n", "expires in 3d", "5m", "none is stored", "9...\n"} {
 		if !strings.Contains(plain, want) {
 			t.Errorf("%q is not in:\n%s", want, plain)
 		}

@@ -103,8 +103,9 @@ func (l *Ledger) ExplainNode(node *metav1.ObjectMeta) (verdicts []Verdict) {
 	for _, name := range slices.Sorted(maps.Keys(l.namespaces)) {
 		for _, p := range l.namespaces[name].policies {
 			for _, g := range p.groups {
-				why := unmet(g.selector, node.Labels)
-				verdicts = append(verdicts, Verdict{p.String() + ", group " + g.name, g.contains(node.Labels), cmp.Or(why, "its labels meet "+cmp.Or(g.selector.String(), "the empty selector"))})
+				why := cmp.Or(unmet(g.selector, node.Labels), "its labels meet "+cmp.Or(g.selector.String(), "the empty selector"))
+				why += when(g.outside, "; this group is the nodes outside that selector")
+				verdicts = append(verdicts, Verdict{p.String() + ", group " + g.name, g.contains(node.Labels), why})
 			}
 		}
 	}
