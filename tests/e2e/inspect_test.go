@@ -51,16 +51,15 @@ func (e env) file(text string) string {
 	return path
 }
 
-// reader returns the kubeconfig of a user who may read all but Secrets, and write nothing.
+// reader returns the kubeconfig of a user who has only the manual's role for reading.
 func (e env) reader() string {
 	_, err := e.Kubectl(e.ctx(), `---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}, rules: [
-  {apiGroups: [""], resources: [namespaces, nodes, pods, persistentvolumes, persistentvolumeclaims, configmaps], verbs: [get, list]},
-  {apiGroups: [apps, batch, policy, autoscaling, storage.k8s.io, admissionregistration.k8s.io, evenkeel.io, placement-policy.scheduling.x-k8s.io, crd.antrea.io], resources: ["*"], verbs: [get, list]}]}
----
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: reader},
-  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: reader}, subjects: [{kind: User, name: reader}]}`, "apply", "-f", "-")
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: evenkeel-reader}, subjects: [{kind: User, name: reader}]}`, "apply", "-f", "-", "-f", e.example("reader.yaml"))
 	e.must(err)
+	e.t.Cleanup(func() {
+		e.kubectl("delete", "--ignore-not-found", "clusterrole/evenkeel-reader", "clusterrolebinding/reader")
+	})
 	e.eventually("the reader's rights", func() error {
 		_, err := e.Kubectl(e.ctx(), "", "get", "nodes", "--as=reader")
 		return err
@@ -112,7 +111,7 @@ func TestAPlanFromADumpIsWhatRealRunsThenDo(t *testing.T) {
 	a.apply(split)
 	a.awaitPolicy(web, "split")
 	kinds := strings.Join(e.dumps(), ",")
-	plans := []report.Report{decoded[report.Report](e.env, e.evenkeel(e.Kubeconfig, "plan", "-o", "json"))}
+	plans := []report.Report{decoded[report.Report](e.env, e.evenkeel(e.reader(), "plan", "-o", "json"))}
 	for _, format := range []string{"yaml", "json"} {
 		dump := e.file(e.kubectl("get", kinds, "--all-namespaces", "-o", format))
 		plans = append(plans, decoded[report.Report](e.env, e.evenkeel("/none", "plan", "-f", dump, "-o", "json")))
@@ -128,7 +127,7 @@ func TestAPlanFromADumpIsWhatRealRunsThenDo(t *testing.T) {
 
 	a.mendUntil(onSpot, 6, "web")
 	antreas.sync()
-	status := decoded[report.Status](e.env, e.evenkeel(e.Kubeconfig, "status", "-o", "json"))
+	status := decoded[report.Status](e.env, e.evenkeel(e.reader(), "status", "-o", "json"))
 	sections := map[string]int{}
 	for _, bar := range status.Bars {
 		sections[bar.Section] += bar.Wanted
