@@ -18,6 +18,8 @@ import (
 
 const ours = api.NameLabel + "=evenkeel"
 
+var configurations = cluster.Query{Resource: admissionv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), Labels: ours}
+
 // Installed returns the settings that the chart gave the jobs, as KEY=value, or nothing if it is not
 // installed or we may not look. Those that work only inside their pod are left out: Secrets, files and probes.
 // usesSecret says that Rancher is reached through one of those.
@@ -35,9 +37,13 @@ func Installed(ctx context.Context, reader cluster.Reader) (environ []string, us
 			}
 		}
 	}
-	cronJobs := cluster.Query{Resource: batchv1.SchemeGroupVersion.WithResource("cronjobs"), Labels: ours}
+	home, err := releaseNamespace(ctx, reader)
+	if err != nil {
+		return nil, false, err
+	}
+	cronJobs := cluster.Query{Resource: batchv1.SchemeGroupVersion.WithResource("cronjobs"), Namespace: home, Labels: ours}
 	// The Deployments have no component label of their own.
-	deployments := cluster.Query{Resource: apps("deployments"), Labels: ours}
+	deployments := cluster.Query{Resource: apps("deployments"), Namespace: home, Labels: ours}
 	err = cmp.Or(
 		cluster.Each(ctx, reader, cronJobs, func(c *batchv1.CronJob) { take(&c.Spec.JobTemplate.Spec.Template.Spec) }),
 		cluster.Each(ctx, reader, deployments, func(d *appsv1.Deployment) {
@@ -55,8 +61,21 @@ func Installed(ctx context.Context, reader cluster.Reader) (environ []string, us
 	return environ, usesSecret, err
 }
 
+// releaseNamespace goes by the webhook configuration, since any tenant can put our labels on a CronJob.
+// It is empty if there is none, or we may not look.
+func releaseNamespace(ctx context.Context, reader cluster.Reader) (namespace string, err error) {
+	err = cluster.Each(ctx, reader, configurations, func(c *admissionv1.MutatingWebhookConfiguration) {
+		if len(c.Webhooks) > 0 && c.Webhooks[0].ClientConfig.Service != nil {
+			namespace = cmp.Or(namespace, c.Webhooks[0].ClientConfig.Service.Namespace)
+		}
+	})
+	if apierrors.IsForbidden(err) {
+		err = nil
+	}
+	return namespace, err
+}
+
 // HasChart reports whether files hold the rendered chart, and not just some of its objects.
 func HasChart(ctx context.Context, files *cluster.Files) (has bool) {
-	query := cluster.Query{Resource: admissionv1.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations"), Labels: ours}
-	return cluster.Each(ctx, files, query, func(*metav1.PartialObjectMetadata) { has = true }) == nil && has
+	return cluster.Each(ctx, files, configurations, func(*metav1.PartialObjectMetadata) { has = true }) == nil && has
 }
