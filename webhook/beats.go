@@ -9,7 +9,11 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
-const beatsRoute = "/peer/v1/beats"
+const (
+	beatsRoute      = "/peer/v1/beats"
+	successorRoute  = "/peer/v1/successor"
+	successorHeader = "Evenkeel-Successor"
+)
 
 // A beat is one line of the stream by which a follower knows that its leader lives.
 type beat struct {
@@ -63,6 +67,18 @@ func (e *election) serveBeats(w http.ResponseWriter, r *http.Request) {
 			send(beat{Handover: &h})
 			return
 		}
+	}
+}
+
+func (e *election) serveSuccessor(w http.ResponseWriter, r *http.Request) {
+	successor := r.Header.Get(successorHeader)
+	if !fromPeer(r) || successor == "" {
+		http.NotFound(w, r)
+		return
+	}
+	if held := e.register.view(); held != nil && held.address == e.self {
+		e.register.cede(held, successor)
+		e.register.doubt()
 	}
 }
 

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -49,7 +50,8 @@ func (b *books) with(operation func(*scheduling.Ledger)) {
 func (b *books) admit(ctx context.Context, t turn, ask func(l *scheduling.Ledger, now time.Time) scheduling.Answer) (answer scheduling.Answer, err error) {
 	for {
 		b.with(func(l *scheduling.Ledger) {
-			if err = t.check(); err == nil {
+			// A caller that has left would only leave a reservation behind.
+			if err = cmp.Or(t.check(), ctx.Err()); err == nil {
 				answer = ask(l, time.Now())
 			}
 		})

@@ -63,7 +63,6 @@ func (d *dispatcher) serveCaller(w http.ResponseWriter, r *http.Request, body []
 }
 
 func (d *dispatcher) decideAlone(ctx context.Context, w http.ResponseWriter, body []byte, arrived time.Time) {
-	// A caller that has left would only leave a reservation behind.
 	if ctx.Err() == nil {
 		d.metrics.alone.Inc()
 		d.guard.serve(ctx, w, body, turn{arrived: arrived})

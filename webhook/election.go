@@ -109,6 +109,10 @@ func (e *election) follow(ctx context.Context, held *holding) {
 	if err != nil {
 		e.usurp(ctx, held, err)
 	}
+	// Its own watch of the Lease may be late, or be why it yielded.
+	if e.register.view().address == e.self && handover == nil {
+		go leader.depose(ctx, e.self)
+	}
 
 	// Even a silent leader may only have been slow, and then sends its reservations once it sees the Lease.
 	waiting, cancel := context.WithTimeout(ctx, handoverPatience)
@@ -116,9 +120,11 @@ func (e *election) follow(ctx context.Context, held *holding) {
 	if handover == nil {
 		handover = leader.awaitHandover(waiting)
 	}
-	if handover != nil {
-		handover.apply(waiting, e.books, e.feeds)
+	if handover == nil {
+		leader.abandonCalls()
+		return
 	}
+	handover.apply(waiting, e.books, e.feeds)
 }
 
 // listen returns when the leader's time is up, with an error if the Lease has yet to say so.
@@ -140,7 +146,7 @@ func (e *election) listen(ctx context.Context, held *holding, leader *link) (*ha
 			}
 			missed = 0
 			if b.Yield && !e.unfit() {
-				relieve.Do(func() { e.claim(ctx, held) })
+				relieve.Do(func() { go e.claim(ctx, held) })
 			}
 		}
 	}
@@ -149,7 +155,7 @@ func (e *election) listen(ctx context.Context, held *holding, leader *link) (*ha
 
 // usurp tries for the place of a leader that cannot be reached, and pauses if that changes nothing.
 func (e *election) usurp(ctx context.Context, held *holding, cause error) {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || e.register.view() != held {
 		return
 	}
 	if !e.leaving() && time.Since(e.usurped) >= usurpEvery && e.claim(ctx, held) {

@@ -119,6 +119,19 @@ func TestALeaderThatYieldsHandsOverItsReservations(t *testing.T) {
 	}
 }
 
+func TestALeaderThatCannotReadTheLeaseIsToldOfItsSuccessor(t *testing.T) {
+	certificate, stale := newCertificate(), newMemo("")
+	old := startReplica(t, certificate, stale)
+	eventually(t, "a leader", func() bool { return old.term().leading })
+	successor := startReplica(t, certificate, newMemo(old.address))
+	eventually(t, "a follower", func() bool { return successor.term().leader != nil })
+
+	slots := []int{old.admitOne(), successor.admitOne()}
+	old.pods.failingSince.Store(new(time.Now().Add(-time.Minute)))
+	eventually(t, "them to change places", func() bool { return old.term().leader != nil && successor.term().leading })
+	expectEachOnce(t, append(slots, old.admitOne(), successor.admitOne()))
+}
+
 func TestAReplicaThatCannotTakeTheLeadDecidesAlone(t *testing.T) {
 	register := newMemo("127.0.0.1:1")
 	register.broken = true

@@ -97,6 +97,9 @@ func (g *guard) answer(ctx context.Context, req *admissionv1.AdmissionRequest, t
 	if err := g.ready(req.Namespace); err != nil {
 		return unchanged(err), reasonNotReady
 	}
+	if err := checkTokens(req.Object.Raw); err != nil {
+		return unchanged(err), reasonUnplaceable
+	}
 	answer, err := g.decide(ctx, req, t)
 	switch {
 	case errors.Is(err, errTurnOver):

@@ -33,6 +33,7 @@ func TestItFailsOpen(t *testing.T) {
 		"on a pod it cannot read":        {func(*testServer) {}, `{"metadata": {"labels": 7}, "spec": {}}`, "error", "cannot read the pod"},
 		"on a pod with no spec":          {func(*testServer) {}, `{"metadata": {}}`, "error", "no spec"},
 		"on no pod":                      {func(*testServer) {}, `null`, "error", "cannot read the pod"},
+		"on a pod of a million parts":    {func(*testServer) {}, `{"metadata": {"ownerReferences": [{}` + strings.Repeat(",{}", 1e6) + `]}, "spec": {}}`, "unplaceable", "limit of 100000 JSON tokens"},
 		"past a limit":                   {func(*testServer) {}, tooManyTerms, "unplaceable", "65 terms; the limit is 64"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -23,11 +23,14 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
-type fixedCertificate struct{ tls.Certificate }
+type fixedCertificate struct {
+	tls.Certificate
+	roots []*x509.Certificate
+}
 
-func (*fixedCertificate) Run(context.Context)        {}
-func (*fixedCertificate) Roots() []*x509.Certificate { return nil }
-func (*fixedCertificate) Ready() error               { return nil }
+func (*fixedCertificate) Run(context.Context)          {}
+func (f *fixedCertificate) Roots() []*x509.Certificate { return f.roots }
+func (*fixedCertificate) Ready() error                 { return nil }
 
 func (f *fixedCertificate) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return &f.Certificate, nil
@@ -58,7 +61,7 @@ func newCertificate() *fixedCertificate {
 	if err != nil {
 		panic(err)
 	}
-	return &fixedCertificate{must(tls.X509KeyPair(certificate, key))}
+	return &fixedCertificate{Certificate: must(tls.X509KeyPair(certificate, key))}
 }
 
 const halfOnSpot = `{"podSelector": {}, "nodeSelector": {"matchLabels": {"capacity": "spot"}}, "enforcementMode": "Strict", "policy": {"targetSize": "50%"}}`

@@ -25,6 +25,8 @@ type register interface {
 	view() *holding
 	// claim puts an address in place of the holder, unless that has changed. Either way the view is then current.
 	claim(ctx context.Context, from *holding, address string) error
+	// cede takes another replica's word that it has claimed the place of that holder.
+	cede(from *holding, address string)
 	// doubt asks for the register to be read again.
 	doubt()
 }
@@ -35,12 +37,28 @@ type holding struct {
 	ended   chan struct{}
 }
 
-type holdings struct{ current atomic.Pointer[holding] }
+type holdings struct {
+	changing sync.Mutex
+	current  atomic.Pointer[holding]
+}
 
 func (h *holdings) view() *holding { return h.current.Load() }
 
-// set is for one caller at a time.
+func (h *holdings) cede(from *holding, address string) {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	if h.view() == from {
+		h.replace(address)
+	}
+}
+
 func (h *holdings) set(address string) {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	h.replace(address)
+}
+
+func (h *holdings) replace(address string) {
 	old := h.current.Load()
 	if old != nil && old.address == address {
 		return

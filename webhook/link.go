@@ -111,6 +111,20 @@ func (l *link) awaitHandover(ctx context.Context) *handover {
 	}
 }
 
+// depose tells the leader who has its place. If that fails, it learns from the Lease.
+func (l *link) depose(ctx context.Context, successor string) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+successorRoute, nil)
+	if err != nil {
+		return
+	}
+	request.Header.Set(successorHeader, successor)
+	if response, err := l.connection.RoundTrip(request); err == nil {
+		_ = response.Body.Close()
+	}
+}
+
 // close lets the calls on their way finish.
 func (l *link) close() {
 	l.endStream()

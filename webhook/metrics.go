@@ -70,7 +70,7 @@ func newMetrics(b *books, feeds feeds, terms *terms, certificates Certificates) 
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "evenkeel_admission_duration_seconds",
 			Help:    "Time from a call's headers to its answer, waits for the watch included.",
-			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .1, .3, .8, 2},
+			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .1, .3, .8, 1, 2},
 		}, []string{"resource"}),
 	}
 }

@@ -15,6 +15,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -26,6 +29,8 @@ const (
 	// Bodies over smallBody share bodyBudget, so that a crowd of them cannot exhaust memory.
 	smallBody  = 64 << 10
 	bodyBudget = 2 * maxBody
+	// maxTokens is a hundred times what a usual pod has.
+	maxTokens = 100_000
 
 	jsonType = "application/json"
 )
@@ -64,7 +69,8 @@ func readBody(w http.ResponseWriter, r *http.Request, budget *semaphore.Weighted
 	if size < 0 {
 		size = maxBody
 	}
-	if size > smallBody {
+	// A follower has charged its own budget, and a wait here would hold up the other calls on its connection.
+	if size > smallBody && !fromPeer(r) {
 		ctx, cancel := context.WithDeadline(r.Context(), deadline)
 		defer cancel()
 		if budget.Acquire(ctx, size) != nil {
@@ -94,7 +100,18 @@ var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 func decode[T any](text []byte, into *T) error { return json.Unmarshal(text, into, lenient) }
 
 func parseReview(body []byte) (*admissionv1.AdmissionRequest, *refusal) {
-	var review admissionv1.AdmissionReview
+	var review struct {
+		metav1.TypeMeta
+		Request *struct {
+			UID         types.UID                   `json:"uid"`
+			Operation   admissionv1.Operation       `json:"operation"`
+			Resource    metav1.GroupVersionResource `json:"resource"`
+			SubResource string                      `json:"subResource"`
+			Namespace   string                      `json:"namespace"`
+			DryRun      *bool                       `json:"dryRun"`
+			Object      runtime.RawExtension        `json:"object"`
+		} `json:"request"`
+	}
 	err := decode(body, &review)
 	switch {
 	case err != nil:
@@ -104,7 +121,24 @@ func parseReview(body []byte) (*admissionv1.AdmissionRequest, *refusal) {
 	case review.Request == nil || review.Request.UID == "":
 		return nil, &refusal{http.StatusBadRequest, "the AdmissionReview has no request with a uid"}
 	}
-	return review.Request, nil
+	r := review.Request
+	return &admissionv1.AdmissionRequest{
+		UID: r.UID, Operation: r.Operation, Resource: r.Resource, SubResource: r.SubResource, Namespace: r.Namespace, DryRun: r.DryRun, Object: r.Object,
+	}, nil
+}
+
+// checkTokens comes before decoding an object, since a list of empty items takes some thirty times its size in memory.
+func checkTokens(object []byte) error {
+	if len(object) <= maxTokens {
+		return nil
+	}
+	tokens := jsontext.NewDecoder(bytes.NewReader(object), lenient)
+	for range maxTokens + 1 {
+		if _, err := tokens.ReadToken(); err != nil {
+			return nil //nolint:nilerr // It is the end, or the decoder will say what is wrong.
+		}
+	}
+	return fmt.Errorf("the object is over the limit of %d JSON tokens", maxTokens)
 }
 
 var reviewKind = admissionv1.SchemeGroupVersion.WithKind("AdmissionReview")

@@ -134,6 +134,7 @@ func newServer(settings config.Webhook, books *books, feeds feeds, leader regist
 			log: log, logLimit: rate.Sometimes{First: 3, Interval: time.Minute},
 		}
 		routes.HandleFunc("GET "+beatsRoute, s.election.serveBeats)
+		routes.HandleFunc("POST "+successorRoute, s.election.serveSuccessor)
 	}
 	metrics.declareReady(s.ready)
 	return s

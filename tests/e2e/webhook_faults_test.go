@@ -117,13 +117,29 @@ func (s storm) callWith(failurePolicy string, timeoutSeconds int) (undo func()) 
 	return func() { set("Ignore", 10) }
 }
 
-// failOver creates the pods itself, since the API server's time limit counts the wait in its own queues.
-func (s storm) failOver(signal syscall.Signal) {
+// failOver creates the pods itself, a few at a time, so that the machine's own delays stay small.
+func (s storm) failOver(signal syscall.Signal, replicas int) {
+	s.scaleWebhook(replicas)
+	defer s.scaleWebhook(2)
+	_, followers := s.roles()
 	lose, thaw := s.loseLeader(signal, true)
 	defer thaw()
-	// With these, a call that takes over a second is a create that fails.
-	defer s.callWith("Fail", 1)()
+	// So that a call that fails is a create that fails.
+	defer s.callWith("Fail", 10)()
 	s.awaitPolicy(web, "split")
+	ofFollowers := func(series string) (sum int) {
+		for _, pod := range followers {
+			n, err := s.metricOf(pod, series)
+			s.must(err)
+			sum += n
+		}
+		return sum
+	}
+	slow := func() int {
+		const calls = `evenkeel_admission_duration_seconds_bucket{resource="pods",le="%s"}`
+		return ofFollowers(fmt.Sprintf(calls, "+Inf")) - ofFollowers(fmt.Sprintf(calls, "1"))
+	}
+	slowBefore := slow()
 
 	var creates errgroup.Group
 	creates.SetLimit(16)
@@ -138,6 +154,8 @@ func (s storm) failOver(signal syscall.Signal) {
 		})
 	}
 	s.must(creates.Wait())
+	expect(s.t, "calls that took over a second", slow()-slowBefore, 0)
+	expect(s.t, "new leaders", ofFollowers("evenkeel_leader"), 1)
 	s.awaitPods("", s.size)
 	s.eventually("the pods to be bound", func() error {
 		pending, err := s.Client.CoreV1().Pods(s.name).List(s.ctx(), metav1.ListOptions{FieldSelector: "spec.nodeName="})
@@ -225,8 +243,10 @@ var webhookFaults = []struct {
 		s.underTraffic(func() { s.burst(s.restartWebhook) }, s.probe, s.probe)
 		s.expectExact()
 	}},
-	{"the leader is killed", true, func(s storm) { s.failOver(syscall.SIGKILL) }},
-	{"the leader is frozen", true, func(s storm) { s.failOver(syscall.SIGSTOP) }},
+	{"the leader is killed", true, func(s storm) { s.failOver(syscall.SIGKILL, 2) }},
+	{"the leader is frozen", false, func(s storm) { s.failOver(syscall.SIGSTOP, 2) }},
+	{"the leader of three is killed", false, func(s storm) { s.failOver(syscall.SIGKILL, 3) }},
+	{"the leader of three is frozen", true, func(s storm) { s.failOver(syscall.SIGSTOP, 3) }},
 	{"the leader is killed with calls of its own", true, func(s storm) { s.loseCalls(syscall.SIGKILL) }},
 	{"the leader is frozen with calls of its own", false, func(s storm) { s.loseCalls(syscall.SIGSTOP) }},
 	{"the watches are cut", false, func(s storm) {
