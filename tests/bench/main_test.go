@@ -16,6 +16,9 @@ func record(measure, result, target string, met bool, detail string) {
 		target, verdict = "-", "-"
 	}
 	table = append(table, fmt.Sprintf("%s\t%s\t%s\t%s\t%s", measure, result, target, verdict, detail))
+	if testing.Verbose() {
+		fmt.Println(table[len(table)-1])
+	}
 }
 
 func atLeast(measure string, ratio, target float64, detail string) {

@@ -54,7 +54,9 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"jobs: {lbip: {enabled: true, addresses: '10.0.0.1, 10.0.0.300'}}":             `"10.0.0.300" is not`,
 		"jobs: {lbip: {enabled: true, addresses: [10.0.0.1], weights: {10.0.0.2: 2}}}": "10.0.0.2 is not in",
 		"webhok: {}":                                  "webhok",
-		"webhook: {replicas: 2}":                      "replicas",
+		"webhook: {clientNames: [a]}":                 "webhook.clientCA",
+		"webhook: {clientCA: ca.crt}":                 "PEM",
+		"webhook: {replicas: 0}":                      "replicas",
 		"webhook: {podFailurePolicy: Maybe}":          "podFailurePolicy",
 		"webhook: {port: 443}":                        "port",
 		"webhook: {port: 8080}":                       "must differ",
@@ -115,6 +117,7 @@ func TestValuesReachTheCronJob(t *testing.T) {
 	spec := renderOne[batchv1.CronJob](e, `
 jobs:
   defaults: {dryRun: true, backoffLimit: 4, tolerations: [{operator: Exists}]}
+  placement: {enabled: false}
   typha:
     enabled: true
     dryRun: false

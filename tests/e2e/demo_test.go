@@ -55,7 +55,7 @@ func TestTheDemoKeepsItsClusterAndThenLeavesNothing(t *testing.T) {
 	pods := e.kubectl("get", "pods", "--namespace=shop", "-o=name", "--kubeconfig", kubeconfig)
 	expect(t, "pods in the kept cluster", strings.Count(pods, "\n"), 8)
 	dir := filepath.Dir(kubeconfig)
-	expect(t, "the control plane and the webhook", len(processesIn(dir)), 5)
+	expect(t, "the control plane and the webhook's replicas", len(processesIn(dir)), 6)
 
 	demo.Stop(time.Minute)
 	expect(t, "exit code", demo.ExitCode(), 0)

@@ -160,6 +160,9 @@ func TestMonitoring(t *testing.T) {
 	expect(t, "labelled for Prometheus", labelled, "ServiceMonitor PrometheusRule")
 
 	expect(t, "the webhook's ingress", e.ingress("webhook"), "[Ingress] [https from null health from "+peers+"]")
+	// Unlike e.run, this leaves its pod.
+	_, err := e.RunJob(e.ctx(), "egress")
+	e.must(err)
 	expect(t, "a job's ingress", e.ingress("egress"), "[Ingress] []")
 
 	e.kubectl("delete", "configmap", "evenkeel-egress", "--namespace", testcluster.Namespace)

@@ -95,7 +95,7 @@ func TestRancherAsASecondAPIServerBehindItsProxy(t *testing.T) {
 
 	// From cluster-autoscaler's own file, and in one process.
 	e.deploy("web", "a", 0, "3")
-	e.install(nodePoolsJob("--set", "cron.enabled=true,jobs.nodepools.schedule=@every 1s,jobs.nodepools.clusterName=",
+	e.install(nodePoolsJob("--set", "cron.enabled=true,jobs.placement.enabled=false,jobs.nodepools.schedule=@every 1s,jobs.nodepools.clusterName=",
 		"--set", "jobs.nodepools.secret.name=rancher,jobs.nodepools.secret.caKey=ca.crt,jobs.nodepools.secret.configKey=cloud-config")...)
 	e.await("a", 0)
 	expect(t, "removed", fmt.Sprint(e.rancher.Removed()), "[a-01 a-02]")

@@ -332,7 +332,7 @@ func TestBadSettingsAreNotRetried(t *testing.T) {
 func TestOneProcessInPlaceOfTheCronJobs(t *testing.T) {
 	e := withJobs(t)
 	e.createTypha(testcluster.NewTypha(metav1.NamespaceSystem, 1))
-	e.install(lbip(twoAddresses, "--set", "cron.enabled=true,jobs.lbip.schedule=@every 1s",
+	e.install(lbip(twoAddresses, "--set", "cron.enabled=true,jobs.placement.enabled=false,jobs.lbip.schedule=@every 1s",
 		"--set", "jobs.typha.enabled=true,jobs.typha.schedule=@every 1s,jobs.typha.timeZone=Europe/Oslo,jobs.typha.scaleDownDelay=3s")...)
 	expect(t, "CronJobs", e.kubectl("get", "cronjobs", "--namespace", testcluster.Namespace, "-o", "name"), "")
 	for _, replicas := range []int{1, 6} {
