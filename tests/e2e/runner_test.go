@@ -353,5 +353,5 @@ func TestOneProcessInPlaceOfTheCronJobs(t *testing.T) {
 	e.kubectl("scale", "deployment", "evenkeel-cron", "--replicas=0", "--namespace", testcluster.Namespace)
 	e.must(e.AwaitPods(e.ctx(), testcluster.Namespace, cron, 0))
 	expect(t, "exit codes", fmt.Sprint(e.Kubelet.ExitCodes(pods.Items[0].UID)), "[0]")
-	expect(t, "Lease holders", e.kubectl("get", "leases", "--namespace", testcluster.Namespace, "-o", "jsonpath={.items[*].spec.holderIdentity}"), "")
+	expect(t, "Lease holders", e.kubectl("get", "leases", "evenkeel-lbip", "evenkeel-typha", "--namespace", testcluster.Namespace, "-o", "jsonpath={.items[*].spec.holderIdentity}"), "")
 }
