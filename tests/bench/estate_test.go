@@ -211,6 +211,8 @@ func estate(s size) *testcluster.Cluster {
 	estates[s] = c
 	check(c.InstallCRDs(ctx, antrea.CRDs+"\n---\n"+rancher.CRDs))
 	check(c.CreateNamespace(ctx, rancher.Namespace, nil))
+	// Only a write needs its namespace to exist.
+	check(c.CreateNamespace(ctx, namespaceOf(0), nil))
 	check(c.CreateNamespace(ctx, testcluster.Namespace, nil))
 	c.StopControllers()
 	check(c.Deploy(ctx, "--set", "jobs.lbip.enabled=true,jobs.egress.enabled=true,jobs.typha.enabled=true,jobs.nodepools.enabled=true",
