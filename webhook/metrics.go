@@ -77,6 +77,7 @@ func newMetrics(b *books, feeds feeds, terms *terms, certificates Certificates) 
 
 // declare starts a resource's counters at zero, or a rate over them would miss the first failure.
 func (m *metrics) declare(resource string) {
+	m.duration.WithLabelValues(resource)
 	for _, outcome := range []scheduling.Outcome{scheduling.Placed, scheduling.Unmatched, scheduling.Exempt, outcomeFailedOpen} {
 		m.admissions.WithLabelValues(resource, string(outcome))
 	}

@@ -52,7 +52,7 @@ func (e env) everything() (map[types.UID]string, error) {
 func madeByOthers(object string) bool {
 	return strings.HasSuffix(object, "/kube-root-ca.crt") || strings.HasPrefix(object, "serviceaccounts ") && strings.HasSuffix(object, "/default") ||
 		slices.ContainsFunc([]string{
-			"events ", "namespaces /" + testcluster.Namespace, "pods kube-system/" + testcluster.Typha, "machines " + rancher.Namespace + "/a-", "nodes /node-a-",
+			"events ", "apiservices /v1alpha1.", "namespaces /" + testcluster.Namespace, "pods kube-system/" + testcluster.Typha, "machines " + rancher.Namespace + "/a-", "nodes /node-a-",
 		}, func(prefix string) bool { return strings.HasPrefix(object, prefix) })
 }
 
