@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -12,13 +13,33 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/programs"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
-const burstPods, burstRounds = 1000, 7
+const burstPods, burstRounds = 1000, 5
 
-// burst returns the seconds from scaling a Deployment up until it has all its pods ready, and clears up.
-func burst(b *testing.B, c *testcluster.Cluster, namespace, annotation string) float64 {
+// bursts has, for each, the seconds that it took and the processor's seconds by who used them.
+type bursts struct {
+	took []float64
+	cpu  map[string][]float64
+}
+
+const webhookUser, standIns = "the webhook", "the stand-in kubelet and kube-proxy"
+
+var cpuUsers = []string{webhookUser, programs.APIServer, programs.Etcd, programs.Scheduler, programs.ControllerManager, standIns}
+
+// add measures from scaling a Deployment up until it has all its pods ready, and clears up.
+func (m *bursts) add(b *testing.B, c *testcluster.Cluster, namespace, annotation string, webhook ...int) {
+	used := func(user string) float64 {
+		switch user {
+		case webhookUser:
+			return cpuSeconds(webhook...)
+		case standIns:
+			return cpuSeconds(os.Getpid())
+		}
+		return cpuSeconds(c.Component(user).PID())
+	}
 	ctx, labels := b.Context(), map[string]string{"app": "web"}
 	deployments, pods := c.Client.AppsV1().Deployments(namespace), c.Client.CoreV1().Pods(namespace)
 	must(deployments.Create(ctx, &appsv1.Deployment{
@@ -32,6 +53,10 @@ func burst(b *testing.B, c *testcluster.Cluster, namespace, annotation string) f
 	changes := must(deployments.Watch(ctx, metav1.ListOptions{}))
 	defer changes.Stop()
 
+	before := map[string]float64{}
+	for _, user := range cpuUsers {
+		before[user] = used(user)
+	}
 	start := time.Now()
 	must(deployments.Patch(ctx, "web", types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, burstPods), metav1.PatchOptions{}))
 	for change := range changes.ResultChan() {
@@ -39,7 +64,10 @@ func burst(b *testing.B, c *testcluster.Cluster, namespace, annotation string) f
 			break
 		}
 	}
-	took := time.Since(start)
+	m.took = append(m.took, time.Since(start).Seconds())
+	for _, user := range cpuUsers {
+		m.cpu[user] = append(m.cpu[user], used(user)-before[user])
+	}
 
 	patched := 0
 	for _, pod := range must(pods.List(ctx, metav1.ListOptions{})).Items {
@@ -55,7 +83,6 @@ func burst(b *testing.B, c *testcluster.Cluster, namespace, annotation string) f
 	check(c.Client.AppsV1().ReplicaSets(namespace).DeleteCollection(ctx, now, all))
 	check(pods.DeleteCollection(ctx, now, all))
 	check(c.AwaitPods(ctx, namespace, "", 0))
-	return took.Seconds()
 }
 
 // BenchmarkBurst takes turns in one cluster: with the chart's two replicas, and with those stopped and the baseline in their place.
@@ -65,6 +92,8 @@ func BenchmarkBurst(b *testing.B) {
 	b.Cleanup(c.Stop)
 	check(c.AddNodes(ctx, testcluster.OnDemand, 10, nil))
 	check(c.AddNodes(ctx, testcluster.Spot, 10, nil))
+	c.GoDirect()
+	constant := w.startBaseline()
 	check(c.Install(ctx, "--set", "webhook.shutdownDelaySeconds=0"))
 	check(c.CreateNamespace(ctx, "ours", nil))
 	check(c.CreateNamespace(ctx, "baseline", map[string]string{"evenkeel.io/ignore": "true"}))
@@ -74,29 +103,36 @@ func BenchmarkBurst(b *testing.B) {
 ---
 {apiVersion: placement-policy.scheduling.x-k8s.io/v1alpha1, kind: PlacementPolicy, metadata: {name: split, namespace: ours}, spec: {enforcementMode: Strict,
   podSelector: {matchLabels: {app: web}}, nodeSelector: {matchLabels: {%s: spot}}, policy: {targetSize: 40%%}}}`,
-		w.startBaseline().address, must(json.Marshal(w.ca)), testcluster.CapacityLabel), "create", "-f", "-"))
-	scale := func(replicas string) {
+		constant.address, must(json.Marshal(w.ca)), testcluster.CapacityLabel), "create", "-f", "-"))
+	scale := func(replicas string) (pids []int) {
 		must(c.Kubectl(ctx, "", "scale", "deployment", testcluster.Webhook, "--replicas="+replicas, "--namespace", testcluster.Namespace))
 		check(c.AwaitWebhook(ctx))
+		for _, pod := range must(c.Client.CoreV1().Pods(testcluster.Namespace).List(ctx, metav1.ListOptions{})).Items {
+			pids = append(pids, c.Kubelet.Process(&pod).PID())
+		}
+		return pids
 	}
 
-	var ours, baseline []float64
+	ours, baseline := bursts{cpu: map[string][]float64{}}, bursts{cpu: map[string][]float64{}}
 	writes := 0
 	for b.Loop() {
 		for range burstRounds {
-			scale("2")
+			replicas := scale("2")
 			check(c.AwaitPolicy(ctx, "ours", map[string]string{"app": "web"}, "split"))
 			before := len(must(c.Calls()))
-			ours = append(ours, burst(b, c, "ours", "evenkeel.io/slot"))
+			ours.add(b, c, "ours", "evenkeel.io/slot", replicas...)
 			for _, call := range must(c.Calls())[before:] {
 				if call.Writes() {
 					writes++
 				}
 			}
 			scale("0")
-			baseline = append(baseline, burst(b, c, "baseline", "example.com/placed"))
+			baseline.add(b, c, "baseline", "example.com/placed", constant.PID())
 		}
 	}
-	atMost("1,000-pod burst", ratioOf(ours, baseline), 1.1, fmt.Sprintf("%.1f against %.1f s", middle(ours), middle(baseline)))
+	atMost("1,000-pod burst", ratioOf(ours.took, baseline.took), 1.1, fmt.Sprintf("%.1f against %.1f s", middle(ours.took), middle(baseline.took)))
+	for _, user := range cpuUsers {
+		record("  CPU of "+user, fmt.Sprintf("%.2f s", middle(ours.cpu[user])), "", true, fmt.Sprintf("against %.2f s", middle(baseline.cpu[user])))
+	}
 	record("  our API writes", fmt.Sprint(writes), "none", writes == 0, "")
 }

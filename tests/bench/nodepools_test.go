@@ -88,7 +88,8 @@ func BenchmarkPacking(b *testing.B) {
 	var pods []*corev1.Pod
 	var rancher scheduling.Rancher
 	readAll(b.Context(), b, c, "nodes", func(node *corev1.Node) {
-		node.Spec.Taints, nodes = nil, append(nodes, node)
+		// A node as new as the pods would count as one that was added for them in vain.
+		node.Spec.Taints, node.CreationTimestamp, nodes = nil, longAgo, append(nodes, node)
 		rancher.Machines = append(rancher.Machines, scheduling.Machine{
 			ObjectMeta: metav1.ObjectMeta{Name: "machine-" + node.Name, Labels: map[string]string{api.MachinePoolLabel: node.Labels["pool"]}}, ProviderID: node.Name,
 		})

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -103,4 +104,16 @@ func peakMemory(p *process.Process) int {
 	var kibibytes int
 	_, _ = fmt.Sscan(rest, &kibibytes)
 	return kibibytes << 10
+}
+
+// cpuSeconds is what the processes have used so far, in user and kernel mode.
+func cpuSeconds(pids ...int) (seconds float64) {
+	for _, pid := range pids {
+		stat := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))))
+		// The name may hold spaces. The two are in hundredths of a second.
+		for _, ticks := range strings.Fields(stat[strings.LastIndexByte(stat, ')'):])[12:14] {
+			seconds += must(strconv.ParseFloat(ticks, 64)) / 100
+		}
+	}
+	return seconds
 }

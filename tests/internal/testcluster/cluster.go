@@ -44,6 +44,7 @@ type Cluster struct {
 	network   network
 	// lag delays everything that the API server sends to real pods.
 	lag         atomic.Int64
+	direct      atomic.Bool
 	interceptor atomic.Pointer[Interceptor]
 	components  map[string]component
 	backends    backends
@@ -110,11 +111,16 @@ func (c *Cluster) startNodeSide(starting context.Context, api access) error {
 	}
 	api.address = lagging
 	c.Kubelet, err = kubelet.New(kubelet.Config{
-		Client:          c.Client,
-		Binary:          c.Binary,
-		Dir:             c.path("pods"),
-		Addresses:       c.network.podAddresses(),
-		WriteKubeconfig: api.writeKubeconfig,
+		Client:    c.Client,
+		Binary:    c.Binary,
+		Dir:       c.path("pods"),
+		Addresses: c.network.podAddresses(),
+		WriteKubeconfig: func(path, token string) error {
+			if c.direct.Load() {
+				return c.api.writeKubeconfig(path, token)
+			}
+			return api.writeKubeconfig(path, token)
+		},
 	}, factory.Core().V1().Pods())
 	if err := errors.Join(err, c.proxyServices(ctx, factory.Core().V1())); err != nil {
 		return err
@@ -135,6 +141,9 @@ func (c *Cluster) Stop() {
 
 // SetLag makes Evenkeel's pods hear from the API server that much later, watches included.
 func (c *Cluster) SetLag(lag time.Duration) { c.lag.Store(int64(lag)) }
+
+// GoDirect has later pods reach the API server without the lag and the interceptor, whose work would count in a benchmark.
+func (c *Cluster) GoDirect() { c.direct.Store(true) }
 
 // Logs returns the last lines of every real pod's log, and the API server's on webhooks.
 func (c *Cluster) Logs(lines int) string {

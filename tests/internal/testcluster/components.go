@@ -53,3 +53,6 @@ func (c *Cluster) StopControllers() {
 	c.components[programs.Scheduler].Stop(0)
 	c.components[programs.ControllerManager].Stop(0)
 }
+
+// Component returns the process of one of the control plane's programs.
+func (c *Cluster) Component(name string) *process.Process { return c.components[name].Process }
