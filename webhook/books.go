@@ -58,10 +58,8 @@ func (b *books) admit(ctx context.Context, t turn, ask func(l *scheduling.Ledger
 		if err != nil || answer.Outcome != scheduling.Wait {
 			return answer, err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause(ctx, nil, askAgainEvery) {
 			return scheduling.Answer{}, ctx.Err()
-		case <-time.After(askAgainEvery):
 		}
 	}
 }

@@ -10,10 +10,9 @@ import (
 
 // A dispatcher serves one admission route, by having each call decided in the right replica.
 type dispatcher struct {
-	guard   *guard
-	terms   *terms
-	budget  *semaphore.Weighted
-	metrics *metrics
+	*guard
+	terms  *terms
+	budget *semaphore.Weighted
 }
 
 func (d *dispatcher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -22,8 +21,8 @@ func (d *dispatcher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer release()
 	if refused != nil {
 		// The rest of the body is not worth reading.
-		w.Header().Set("Connection", "close")
-		d.guard.refuse(w, refused)
+		hangUp(w, r)
+		d.refuse(w, refused)
 		return
 	}
 	if fromPeer(r) {
@@ -31,7 +30,7 @@ func (d *dispatcher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	d.serveCaller(w, r, body, arrived)
-	d.metrics.duration.WithLabelValues(d.guard.resource.Resource).Observe(time.Since(arrived).Seconds())
+	d.metrics.duration.WithLabelValues(d.resource.Resource).Observe(time.Since(arrived).Seconds())
 }
 
 // servePeer decides or declines, and never forwards. That is why a call cannot go round.
@@ -39,7 +38,7 @@ func (d *dispatcher) servePeer(w http.ResponseWriter, r *http.Request, body []by
 	if waited, err := time.ParseDuration(r.Header.Get(waitedHeader)); err == nil && waited > 0 {
 		arrived = arrived.Add(-waited)
 	}
-	if t := d.terms.current.Load(); !t.leading || !d.guard.serve(r.Context(), w, body, turn{arrived, t.over}) {
+	if t := d.terms.current.Load(); !t.leading || !d.serve(r.Context(), w, body, turn{arrived, t.over}) {
 		notLeading(w)
 	}
 }
@@ -47,7 +46,7 @@ func (d *dispatcher) servePeer(w http.ResponseWriter, r *http.Request, body []by
 func (d *dispatcher) serveCaller(w http.ResponseWriter, r *http.Request, body []byte, arrived time.Time) {
 	ctx := r.Context()
 	for t := d.terms.await(ctx); t.settled(); t = d.terms.await(ctx) {
-		if t.leading && d.guard.serve(ctx, w, body, turn{arrived, t.over}) {
+		if t.leading && d.serve(ctx, w, body, turn{arrived, t.over}) {
 			return
 		}
 		if t.leader != nil && t.leader.forward(w, r, body, arrived) == nil {
@@ -65,6 +64,6 @@ func (d *dispatcher) serveCaller(w http.ResponseWriter, r *http.Request, body []
 func (d *dispatcher) decideAlone(ctx context.Context, w http.ResponseWriter, body []byte, arrived time.Time) {
 	if ctx.Err() == nil {
 		d.metrics.alone.Inc()
-		d.guard.serve(ctx, w, body, turn{arrived: arrived})
+		d.serve(ctx, w, body, turn{arrived: arrived})
 	}
 }

@@ -177,13 +177,3 @@ func (e *election) claim(ctx context.Context, held *holding) (won bool) {
 	}
 	return e.register.view().address == e.self
 }
-
-// pause reports false if the context ended first.
-func pause(ctx context.Context, early <-chan struct{}, length time.Duration) bool {
-	select {
-	case <-early:
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

@@ -96,6 +96,20 @@ func TestFollowersForwardToOneLedger(t *testing.T) {
 	}
 }
 
+func TestARefusedCallLeavesTheLinkOpen(t *testing.T) {
+	link := startReplicas(t, newMemo(""), 2)[1].term().leader
+	// The last would find it closed, even if the leader said so only after its first answer.
+	for range 3 {
+		response, err := link.connection.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodPost, link.base+"/mutate-pods", nil)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if response.Body.Close() != nil || response.StatusCode != http.StatusUnsupportedMediaType {
+			t.Fatalf("got %s", response.Status)
+		}
+	}
+}
+
 func TestALeaderThatYieldsHandsOverItsReservations(t *testing.T) {
 	for name, weaken := range map[string]func(*testServer){
 		"it is stopping":   func(s *testServer) { s.stop() },

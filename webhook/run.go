@@ -109,7 +109,7 @@ func newServer(settings config.Webhook, books *books, feeds feeds, leader regist
 		nodeResource: nodeHandler{books, settings.Balancer(), settings.CapacityRules}.decide,
 	} {
 		metrics.declare(resource.Resource)
-		routes.Handle("POST /mutate-"+resource.Resource, &dispatcher{terms: terms, budget: budget, metrics: metrics, guard: &guard{
+		routes.Handle("POST /mutate-"+resource.Resource, &dispatcher{terms: terms, budget: budget, guard: &guard{
 			resource: resource,
 			ready:    feeds.current,
 			decide:   decide,

@@ -100,11 +100,18 @@ func (s *server) httpServer(handler http.Handler) *http.Server {
 }
 
 func (s *server) serveAdmission(w http.ResponseWriter, r *http.Request) {
-	if s.draining.Load() && !fromPeer(r) {
+	if s.draining.Load() {
 		// Pooled connections would otherwise keep coming here after the Service has moved on.
-		w.Header().Set("Connection", "close")
+		hangUp(w, r)
 	}
 	s.routes.ServeHTTP(w, r)
+}
+
+// hangUp ends the connection after this call. It spares a follower's, which carries all its other calls too.
+func hangUp(w http.ResponseWriter, r *http.Request) {
+	if !fromPeer(r) {
+		w.Header().Set("Connection", "close")
+	}
 }
 
 func (s *server) healthRoutes() http.Handler {

@@ -49,16 +49,26 @@ func (all *terms) await(ctx context.Context) *term {
 }
 
 func (t *term) endsWithin(ctx context.Context, limit time.Duration) bool {
-	if limit <= 0 {
-		return false
-	}
+	return limit > 0 && pause(ctx, t.over, limit) && closed(t.over)
+}
+
+// pause reports false if the context ended first.
+func pause(ctx context.Context, early <-chan struct{}, length time.Duration) bool {
 	select {
-	case <-t.over:
-		return true
-	case <-time.After(limit):
+	case <-early:
+	case <-time.After(length):
 	case <-ctx.Done():
 	}
-	return false
+	return ctx.Err() == nil
+}
+
+func closed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
 }
 
 // A turn is the leave to decide one call.
@@ -73,10 +83,8 @@ var errTurnOver = errors.New("this replica no longer leads")
 
 // check is called with the books locked, so that a handover has every reservation of its term.
 func (t turn) check() error {
-	select {
-	case <-t.over:
+	if closed(t.over) {
 		return errTurnOver
-	default:
-		return nil
 	}
+	return nil
 }
