@@ -11,28 +11,34 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/api/placementpolicy"
 	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
+	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
 	"github.com/evenkeel-k8s/evenkeel/shared/config"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling"
 )
 
 type clients struct {
 	typed   kubernetes.Interface
+	pods    typedcorev1.PodsGetter
 	dynamic dynamic.Interface
 }
 
-func newClients(cluster *rest.Config) (c clients, err error) {
-	protobuf := rest.CopyConfig(cluster)
+func newClients(connection *rest.Config) (c clients, err error) {
+	protobuf := rest.CopyConfig(connection)
 	protobuf.ContentType = runtime.ContentTypeProtobuf
 	if c.typed, err = kubernetes.NewForConfig(protobuf); err != nil {
 		return c, err
 	}
-	c.dynamic, err = dynamic.NewForConfig(cluster)
+	if c.pods, err = cluster.LeanPods(connection); err != nil {
+		return c, err
+	}
+	c.dynamic, err = dynamic.NewForConfig(connection)
 	return c, err
 }
 
@@ -57,7 +63,7 @@ func newFeeds(c clients, settings config.Webhook, b *books) feeds {
 	}
 	for _, name := range namespaces {
 		ns := string(name)
-		pods := newFeed(b, scheduling.Pods, ns, core.Pods(ns), scheduling.PodFact)
+		pods := newFeed(b, scheduling.Pods, ns, c.pods.Pods(ns), scheduling.PodFact)
 		// Finished pods count for nothing, and clusters that run Jobs keep a great many.
 		pods.fields = fmt.Sprintf("status.phase!=%s,status.phase!=%s", corev1.PodSucceeded, corev1.PodFailed)
 

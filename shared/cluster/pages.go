@@ -25,7 +25,7 @@ type message interface{ Unmarshal([]byte) error }
 var protobufMagic = []byte("k8s\x00")
 
 // The numbers of the fields of runtime.Unknown and of any list.
-const rawField, metadataField, itemField = 2, 1, 2
+const typeField, rawField, metadataField, itemField = 1, 2, 1, 2
 
 func fetch[T any](ctx context.Context, reader Reader, query Query, token string) (p page[T]) {
 	var text []byte

@@ -39,6 +39,7 @@ type podFact struct {
 
 // PodFact keeps what the ledger needs of a pod. Any pod's labels are kept, since a policy may
 // come to match it later.
+// The webhook decodes only the fields read here: see cluster.LeanPods.
 func PodFact(pod *corev1.Pod) Fact {
 	owner := ownerOf(pod)
 	return &podFact{
