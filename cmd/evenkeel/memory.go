@@ -2,7 +2,9 @@ package main
 
 import (
 	"math"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 )
 
 // leaveHeadroom is for the chart, which can only pass the container's whole limit as GOMEMLIMIT.
@@ -11,4 +13,31 @@ func leaveHeadroom() {
 	if limit := debug.SetMemoryLimit(-1); limit != math.MaxInt64 {
 		debug.SetMemoryLimit(limit / 100 * 85)
 	}
+}
+
+const (
+	// A large ledger is most of the heap and lives for good, so Go's default would double it for nothing.
+	leastGrowthPercent = 60
+	// A small one would be collected dozens of times in a burst, so it gets this much room.
+	leastGrowth = 24 << 20
+	// goHeapFloor is the runtime's own least target, which it also scales by the percentage.
+	goHeapFloor = 4 << 20
+)
+
+// growthPercent is the GOGC for what the last collection had to keep or scan.
+func growthPercent(kept uint64) int {
+	return int(max(leastGrowthPercent, 100*leastGrowth/max(kept, goHeapFloor))) //nolint:gosec // It is at most 600.
+}
+
+// paceCollections sets GOGC now and after every collection, since Go has no setting for a least growth.
+func paceCollections() {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
+	metrics.Read(samples)
+	var kept uint64
+	for _, sample := range samples {
+		kept += sample.Value.Uint64()
+	}
+	debug.SetGCPercent(growthPercent(kept))
+	// With a pointer in it, the object shares its block with no other, and goes in the next collection.
+	runtime.AddCleanup(new(*byte), func(struct{}) { paceCollections() }, struct{}{})
 }

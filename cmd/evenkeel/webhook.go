@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -31,9 +30,8 @@ Settings are EVENKEEL_* environment variables; the chart sets them from its valu
 			}
 			log := newLogger(cmd.ErrOrStderr(), settings.LogLevel)
 			log.Info("starting", "version", version)
-			// The ledger is most of the heap and lives for good, so Go's default would double it for nothing.
 			if !sets(in.environ, "GOGC=") {
-				debug.SetGCPercent(60)
+				paceCollections()
 			}
 			certificates, err := openCertificates(settings, connection, log)
 			if err != nil {
