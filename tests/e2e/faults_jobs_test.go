@@ -55,7 +55,8 @@ type jobEnding struct {
 }
 
 func TestFaultsOfTheJobsEndAsAnUndisturbedRunDoes(t *testing.T) {
-	all, random := jobFaultSettings(t)
+	all, seed := faultSettings(t)
+	random := rand.New(rand.NewPCG(seed, 0))
 	e := withJobs(t)
 	t.Cleanup(func() { e.kubectl("label", "nodes", "--all", editedLabel+"-") })
 	// The chart puts a Role there.
@@ -92,7 +93,7 @@ func TestFaultsOfTheJobsEndAsAnUndisturbedRunDoes(t *testing.T) {
 	}
 }
 
-func jobFaultSettings(t *testing.T) (all bool, random *rand.Rand) {
+func faultSettings(t *testing.T) (all bool, seed uint64) {
 	extent := os.Getenv("EVENKEEL_TEST_FAULTS")
 	if extent != "" && extent != "all" {
 		t.Fatalf("EVENKEEL_TEST_FAULTS is %q; use all, or leave it out for a sample", extent)
@@ -102,7 +103,7 @@ func jobFaultSettings(t *testing.T) (all bool, random *rand.Rand) {
 		t.Fatalf("EVENKEEL_TEST_SEED: %v", err)
 	}
 	t.Logf("EVENKEEL_TEST_SEED=%d", seed)
-	return extent == "all", rand.New(rand.NewPCG(seed, 0))
+	return extent == "all", seed
 }
 
 // dealJobFaults returns the faults for each scenario. A sample has one scenario of each job, and each fault once.

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -271,11 +269,11 @@ var webhookFaults = []struct {
 }
 
 func TestFaultsOfTheWebhook(t *testing.T) {
-	all, size := os.Getenv("EVENKEEL_TEST_FAULTS") == "all", 300
+	all, seed := faultSettings(t)
+	size := 300
 	if all {
 		size = 1000
 	}
-	seed, _ := strconv.ParseUint(os.Getenv("EVENKEEL_TEST_SEED"), 10, 64)
 	e := withJobs(t)
 	// The delay is the time that a successor has, and the Service to move on.
 	e.install("--set", evicting, "--set", "jobs.placement.maxChanges=2000,webhook.shutdownDelaySeconds=2,"+replicas(2))
