@@ -97,17 +97,6 @@ func (l *load) round(rate float64) []time.Duration {
 	return slices.Sorted(slices.Values(slices.Concat(latencies...)))
 }
 
-func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
-// ratioOf is the median of the rounds' own ratios, so that a change in the machine's speed cancels out.
-func ratioOf(ours, baseline []float64) float64 {
-	ratios := make([]float64, len(ours))
-	for i := range ours {
-		ratios[i] = ours[i] / baseline[i]
-	}
-	return middle(ratios)
-}
-
 // BenchmarkAdmission puts load on our binary, with its ledger read from a real API server. No call is a dry run.
 func BenchmarkAdmission(b *testing.B) {
 	w := newWorkbench(b)
@@ -127,15 +116,15 @@ func BenchmarkAdmission(b *testing.B) {
 		}
 		for range loadRounds {
 			for _, l := range []*load{baseline, ours, inLarge} {
-				latencies := l.round(middle(baseline.rates) / 2)
+				latencies := l.round(median(baseline.rates) / 2)
 				l.tails = append(l.tails, latencies[len(latencies)*99/100].Seconds()*1000)
 			}
 		}
 	}
 	rates := func(a, b *load) string {
-		return fmt.Sprintf("%.0f against %.0f a second", middle(a.rates), middle(b.rates))
+		return fmt.Sprintf("%.0f against %.0f a second", median(a.rates), median(b.rates))
 	}
-	tails := func(a, b *load) string { return fmt.Sprintf("%.1f against %.1f ms", middle(a.tails), middle(b.tails)) }
+	tails := func(a, b *load) string { return fmt.Sprintf("%.1f against %.1f ms", median(a.tails), median(b.tails)) }
 	atLeast("Admissions per second", ratioOf(ours.rates, baseline.rates), 0.8, fmt.Sprintf("%s, pods of %d bytes", rates(ours, baseline), len(must(json.Marshal(realisticPod(0))))))
 	record("  all through a follower", fmt.Sprintf("%.2fx", ratioOf(follower.rates, baseline.rates)), "", true, rates(follower, baseline))
 	atMost("p99 at half the baseline's peak", ratioOf(ours.tails, baseline.tails), 1.5, tails(ours, baseline))

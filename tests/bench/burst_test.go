@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,12 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/programs"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
-const burstPods, burstRounds = 1000, 5
+const burstPods, burstRounds = 1000, 9
 
 // bursts has, for each, the seconds that it took and the processor's seconds by who used them.
 type bursts struct {
@@ -50,20 +53,17 @@ func (m *bursts) add(b *testing.B, c *testcluster.Cluster, namespace, annotation
 		},
 	}, metav1.CreateOptions{}))
 	check(c.AwaitDeployment(ctx, namespace, "web"))
-	changes := must(deployments.Watch(ctx, metav1.ListOptions{}))
-	defer changes.Stop()
 
 	before := map[string]float64{}
 	for _, user := range cpuUsers {
 		before[user] = used(user)
 	}
 	start := time.Now()
-	must(deployments.Patch(ctx, "web", types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, burstPods), metav1.PatchOptions{}))
-	for change := range changes.ResultChan() {
-		if d, ok := change.Object.(*appsv1.Deployment); change.Type == watch.Error || ok && d.Status.ReadyReplicas == burstPods {
-			break
-		}
-	}
+	scaled := must(deployments.Patch(ctx, "web", types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, burstPods), metav1.PatchOptions{}))
+	must(watchtools.Until(ctx, scaled.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: deployments.Watch}, func(change watch.Event) (bool, error) {
+		d, ok := change.Object.(*appsv1.Deployment)
+		return ok && d.Status.ReadyReplicas == burstPods, nil
+	}))
 	m.took = append(m.took, time.Since(start).Seconds())
 	for _, user := range cpuUsers {
 		m.cpu[user] = append(m.cpu[user], used(user)-before[user])
@@ -93,17 +93,21 @@ func BenchmarkBurst(b *testing.B) {
 	check(c.AddNodes(ctx, testcluster.OnDemand, 10, nil))
 	check(c.AddNodes(ctx, testcluster.Spot, 10, nil))
 	c.GoDirect()
+	c.Kubelet.KeepPeriods()
 	constant := w.startBaseline()
 	check(c.Install(ctx, "--set", "webhook.shutdownDelaySeconds=0"))
 	check(c.CreateNamespace(ctx, "ours", nil))
 	check(c.CreateNamespace(ctx, "baseline", map[string]string{"evenkeel.io/ignore": "true"}))
+	// The API server speaks HTTP/2 to a URL on loopback, and HTTP/1.1 to a Service, with a handshake for most calls of a batch.
+	port := must(c.Expose(ctx, "baseline", "baseline", constant.address))
 	must(c.Kubectl(ctx, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: baseline}, webhooks: [{
   name: baseline.example.com, admissionReviewVersions: [v1], sideEffects: None, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: baseline}},
-  clientConfig: {url: "https://%s/mutate-pods", caBundle: %s}, rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}
+  clientConfig: {service: {namespace: baseline, name: baseline, port: %d, path: /mutate-pods}, caBundle: %s},
+  rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}
 ---
 {apiVersion: placement-policy.scheduling.x-k8s.io/v1alpha1, kind: PlacementPolicy, metadata: {name: split, namespace: ours}, spec: {enforcementMode: Strict,
   podSelector: {matchLabels: {app: web}}, nodeSelector: {matchLabels: {%s: spot}}, policy: {targetSize: 40%%}}}`,
-		constant.address, must(json.Marshal(w.ca)), testcluster.CapacityLabel), "create", "-f", "-"))
+		port, must(json.Marshal(w.ca)), testcluster.CapacityLabel), "create", "-f", "-"))
 	scale := func(replicas string) (pids []int) {
 		must(c.Kubectl(ctx, "", "scale", "deployment", testcluster.Webhook, "--replicas="+replicas, "--namespace", testcluster.Namespace))
 		check(c.AwaitWebhook(ctx))
@@ -130,9 +134,11 @@ func BenchmarkBurst(b *testing.B) {
 			baseline.add(b, c, "baseline", "example.com/placed", constant.PID())
 		}
 	}
-	atMost("1,000-pod burst", ratioOf(ours.took, baseline.took), 1.1, fmt.Sprintf("%.1f against %.1f s", middle(ours.took), middle(baseline.took)))
+	ratios := ratiosOf(ours.took, baseline.took)
+	atMost("1,000-pod burst", median(ratios), 1.1,
+		fmt.Sprintf("%.1f against %.1f s; rounds from %.2fx to %.2fx", median(ours.took), median(baseline.took), slices.Min(ratios), slices.Max(ratios)))
 	for _, user := range cpuUsers {
-		record("  CPU of "+user, fmt.Sprintf("%.2f s", middle(ours.cpu[user])), "", true, fmt.Sprintf("against %.2f s", middle(baseline.cpu[user])))
+		record("  CPU of "+user, fmt.Sprintf("%.2f s", median(ours.cpu[user])), "", true, fmt.Sprintf("against %.2f s", median(baseline.cpu[user])))
 	}
 	record("  our API writes", fmt.Sprint(writes), "none", writes == 0, "")
 }

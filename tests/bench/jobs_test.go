@@ -91,7 +91,7 @@ func measureJob(w workbench, c *testcluster.Cluster, job, title string, settings
 			baseline = append(baseline, seconds)
 		}
 	}
-	atMost("Job "+title+", against listing", ratioOf(ours, baseline), 1.3, fmt.Sprintf("%.2f against %.2f s", middle(ours), middle(baseline)))
+	atMost("Job "+title+", against listing", ratioOf(ours, baseline), 1.3, fmt.Sprintf("%.2f against %.2f s", median(ours), median(baseline)))
 	memoryAtMost("  peak memory", peak, 256, "")
 	record("  writes but its Lease and result", fmt.Sprint(writes), "none", writes == 0, "")
 }

@@ -5,7 +5,6 @@ package bench
 import (
 	"fmt"
 	"runtime"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -113,10 +112,6 @@ func BenchmarkDecisionInALargeCluster(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(largeTimes), "ns/decision")
 	b.ReportMetric(median(largeTimes)/median(smallTimes), "x-small-cluster")
-}
-
-func median(times []time.Duration) float64 {
-	return float64(slices.Sorted(slices.Values(times))[len(times)/2])
 }
 
 func heapGrowth(during func()) float64 {

@@ -2,7 +2,11 @@ package bench
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -14,10 +18,12 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
 
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
@@ -35,10 +41,21 @@ func newWorkbench(b *testing.B) workbench {
 	w := workbench{B: b, dir: b.TempDir()}
 	w.baseline = filepath.Join(w.dir, "baseline")
 	must(process.Output(exec.CommandContext(b.Context(), "go", "build", "-ldflags=-s -w", "-o", w.baseline, "./baseline")))
-	certificate, key, err := certutil.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
-	check(errors.Join(err, os.WriteFile(filepath.Join(w.dir, "tls.crt"), certificate, 0o600), os.WriteFile(filepath.Join(w.dir, "tls.key"), key, 0o600)))
+	certificate, key := selfSigned()
+	check(errors.Join(os.WriteFile(filepath.Join(w.dir, "tls.crt"), certificate, 0o600), os.WriteFile(filepath.Join(w.dir, "tls.key"), key, 0o600)))
 	w.ca, w.trust = certificate, &tls.Config{RootCAs: must(certutil.NewPoolFromBytes(certificate)), MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1"}
 	return w
+}
+
+// selfSigned has the kind of key that the webhook issues itself, so that a handshake costs the baseline no more.
+func selfSigned() (certificate, key []byte) {
+	signer := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	template := &x509.Certificate{
+		NotAfter: time.Now().AddDate(0, 0, 1), IsCA: true, BasicConstraintsValid: true,
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"baseline.baseline.svc"},
+	}
+	signed := must(x509.CreateCertificate(rand.Reader, template, template, signer.Public(), signer))
+	return must(certutil.EncodeCertificates(must(x509.ParseCertificate(signed)))), must(keyutil.MarshalPrivateKeyToPEM(signer))
 }
 
 func freeAddress(ctx context.Context) string {

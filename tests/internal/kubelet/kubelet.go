@@ -9,6 +9,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,6 +44,8 @@ type Kubelet struct {
 	queue     workqueue.TypedRateLimitingInterface[cache.ObjectName]
 	addresses chan netip.Addr
 	running   sync.WaitGroup
+
+	keepPeriods atomic.Bool
 
 	mu   sync.Mutex
 	real map[types.UID]*realPod
@@ -85,6 +88,9 @@ func (k *Kubelet) Run(ctx context.Context) {
 	k.queue.ShutDown()
 	k.running.Wait()
 }
+
+// KeepPeriods has ready pods probed only as often as their readiness probes ask, as on a real node.
+func (k *Kubelet) KeepPeriods() { k.keepPeriods.Store(true) }
 
 func (k *Kubelet) work(ctx context.Context) bool {
 	name, closed := k.queue.Get()

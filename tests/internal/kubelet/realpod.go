@@ -20,7 +20,7 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/process"
 )
 
-// tick is how often a real pod is probed and its mounts refreshed, whatever its probes' periods.
+// tick is how often a real pod is probed and its mounts refreshed, so that tests need not wait out its probes' periods.
 const tick = 100 * time.Millisecond
 
 // A realPod is a pod whose one container runs as a process.
@@ -177,22 +177,26 @@ func (p *realPod) launch(ctx context.Context) (*process.Process, error) {
 func (p *realPod) watch(ctx context.Context, running *process.Process, restarts int32) int {
 	state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}}
 	var reported *bool
+	var probed time.Time
 	lastAlive := time.Now()
 	for {
 		if grace, stopping := p.stopping(ctx); stopping {
 			running.Stop(grace)
 			return running.ExitCode()
 		}
-		if ready := p.probe(ctx, p.container().ReadinessProbe); !ptr.Equal(reported, &ready) && p.report(ctx, corev1.PodRunning, ready, restarts, state) {
-			reported = &ready
+		if !ptr.Deref(reported, false) || time.Since(probed) >= p.restWhenReady() {
+			probed = time.Now()
+			if ready := p.probe(ctx, p.container().ReadinessProbe); !ptr.Equal(reported, &ready) && p.report(ctx, corev1.PodRunning, ready, restarts, state) {
+				reported = &ready
+			}
+			if liveness := p.container().LivenessProbe; p.probe(ctx, liveness) {
+				lastAlive = time.Now()
+			} else if time.Since(lastAlive) > time.Duration(liveness.PeriodSeconds*liveness.FailureThreshold)*time.Second {
+				running.Stop(0)
+			}
+			// A Secret that has gone leaves its files as they are, as on a real node.
+			_ = p.mount(ctx)
 		}
-		if liveness := p.container().LivenessProbe; p.probe(ctx, liveness) {
-			lastAlive = time.Now()
-		} else if time.Since(lastAlive) > time.Duration(liveness.PeriodSeconds*liveness.FailureThreshold)*time.Second {
-			running.Stop(0)
-		}
-		// A Secret that has gone leaves its files as they are, as on a real node.
-		_ = p.mount(ctx)
 
 		select {
 		case <-running.Done():
@@ -200,6 +204,13 @@ func (p *realPod) watch(ctx context.Context, running *process.Process, restarts 
 		case <-time.After(tick):
 		}
 	}
+}
+
+func (p *realPod) restWhenReady() time.Duration {
+	if probe := p.container().ReadinessProbe; probe != nil && p.kubelet.keepPeriods.Load() {
+		return time.Duration(probe.PeriodSeconds) * time.Second
+	}
+	return 0
 }
 
 // stopping reports whether the pod must end, and how long it has.

@@ -3,6 +3,7 @@ package testcluster
 import (
 	"bytes"
 	"context"
+	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -15,7 +16,7 @@ type backend struct {
 }
 
 // startProxy forwards TCP connections until the context ends, and returns the address it listens on.
-// Replies are held back by lag, in nanoseconds.
+// Replies are held back by lag, in nanoseconds, unless that is nil.
 func startProxy(ctx context.Context, address string, lag *atomic.Int64, pick func() (backend, error)) (string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
@@ -47,7 +48,7 @@ func forward(ctx context.Context, client net.Conn, lag *atomic.Int64, pick func(
 	defer server.Close()
 
 	ended := make(chan struct{}, 2)
-	go relay(server, client, new(atomic.Int64), ended)
+	go relay(server, client, nil, ended)
 	go relay(client, server, lag, ended)
 	select {
 	case <-ended:
@@ -58,6 +59,11 @@ func forward(ctx context.Context, client net.Conn, lag *atomic.Int64, pick func(
 
 // relay delays each chunk from when it came, so that the lag does not add up or slow the stream.
 func relay(to, from net.Conn, lag *atomic.Int64, ended chan<- struct{}) {
+	defer func() { ended <- struct{}{} }()
+	if lag == nil {
+		_, _ = io.Copy(to, from)
+		return
+	}
 	type chunk struct {
 		data []byte
 		came time.Time
@@ -84,5 +90,4 @@ func relay(to, from net.Conn, lag *atomic.Int64, ended chan<- struct{}) {
 			_ = from.Close() // ends the reader, and with it this loop
 		}
 	}
-	ended <- struct{}{}
 }

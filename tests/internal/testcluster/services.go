@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/runtime"
@@ -37,7 +37,7 @@ func (c *Cluster) proxyServices(ctx context.Context, core coreinformers.Interfac
 			if listening[address] {
 				continue
 			}
-			_, err := startProxy(ctx, address, new(atomic.Int64), func() (backend, error) { return c.backends.pick(services, pods, address) })
+			_, err := startProxy(ctx, address, nil, func() (backend, error) { return c.backends.pick(services, pods, address) })
 			if listening[address] = err == nil; err != nil {
 				runtime.HandleErrorWithContext(ctx, err, "cannot proxy a Service", "service", service.Name)
 			}
@@ -48,6 +48,20 @@ func (c *Cluster) proxyServices(ctx context.Context, core coreinformers.Interfac
 		UpdateFunc: func(_, object any) { listen(object) },
 	})
 	return err
+}
+
+// Expose puts a Service in front of a program that is no pod, until the context ends, and returns its port.
+func (c *Cluster) Expose(ctx context.Context, namespace, name, address string) (int, error) {
+	port := c.network.freePort(ctx, 9443)
+	service, err := c.Client.CoreV1().Services(namespace).Create(ctx, &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: int32(port)}}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return 0, err
+	}
+	_, err = startProxy(ctx, serviceAddress(service, service.Spec.Ports[0]), nil, func() (backend, error) { return backend{address: address}, nil })
+	return port, err
 }
 
 func serviceAddress(service *corev1.Service, port corev1.ServicePort) string {
