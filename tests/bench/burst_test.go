@@ -16,11 +16,15 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/programs"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
-const burstPods, burstRounds = 1000, 9
+const (
+	burstPods, burstRounds = 1000, 11
+	constantMark           = "example.com/placed"
+)
 
 // bursts has, for each, the seconds that it took and the processor's seconds by who used them.
 type bursts struct {
@@ -54,6 +58,10 @@ func (m *bursts) add(b *testing.B, c *testcluster.Cluster, namespace, annotation
 	}, metav1.CreateOptions{}))
 	check(c.AwaitDeployment(ctx, namespace, "web"))
 
+	awaitQuiet(b, c)
+	if m.cpu == nil {
+		m.cpu = map[string][]float64{}
+	}
 	before := map[string]float64{}
 	for _, user := range cpuUsers {
 		before[user] = used(user)
@@ -85,7 +93,23 @@ func (m *bursts) add(b *testing.B, c *testcluster.Cluster, namespace, annotation
 	check(c.AwaitPods(ctx, namespace, "", 0))
 }
 
-// BenchmarkBurst takes turns in one cluster: with the chart's two replicas, and with those stopped and the baseline in their place.
+// awaitQuiet keeps the last burst's clearing up, and its garbage in the API server, out of the next.
+func awaitQuiet(b *testing.B, c *testcluster.Cluster) {
+	must(c.Client.Discovery().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").DoRaw(b.Context()))
+	const window, idleShare = 300 * time.Millisecond, 0.1
+	check(testcluster.Eventually(b.Context(), "the API server to be idle", func() error {
+		apiServer := c.Component(programs.APIServer).PID()
+		before := cpuSeconds(apiServer)
+		time.Sleep(window)
+		if share := (cpuSeconds(apiServer) - before) / window.Seconds(); share > idleShare {
+			return fmt.Errorf("it uses %.2f cores", share)
+		}
+		return nil
+	}))
+}
+
+// BenchmarkBurst takes turns in one cluster: the chart's two replicas, the baseline, and the baseline beside two
+// watches of pods that decode nothing. The last is the least that two replicas which count pods can cost.
 func BenchmarkBurst(b *testing.B) {
 	w, ctx := newWorkbench(b), b.Context()
 	c := must(testcluster.Start(ctx, func(string, ...any) {}))
@@ -116,29 +140,52 @@ func BenchmarkBurst(b *testing.B) {
 		}
 		return pids
 	}
+	scale("0")
+	// The API server's watch cache starts small, and drops watchers until the first burst has grown it.
+	new(bursts).add(b, c, "baseline", constantMark, constant.PID())
 
-	ours, baseline := bursts{cpu: map[string][]float64{}}, bursts{cpu: map[string][]float64{}}
+	var ours, baseline, floor bursts
 	writes := 0
-	for b.Loop() {
-		for range burstRounds {
+	sides := []func(){
+		func() {
 			replicas := scale("2")
+			defer scale("0")
 			check(c.AwaitPolicy(ctx, "ours", map[string]string{"app": "web"}, "split"))
 			before := len(must(c.Calls()))
-			ours.add(b, c, "ours", "evenkeel.io/slot", replicas...)
+			ours.add(b, c, "ours", api.SlotAnnotation, replicas...)
 			for _, call := range must(c.Calls())[before:] {
 				if call.Writes() {
 					writes++
 				}
 			}
-			scale("0")
-			baseline.add(b, c, "baseline", "example.com/placed", constant.PID())
+		},
+		func() { baseline.add(b, c, "baseline", constantMark, constant.PID()) },
+		func() {
+			first, second := w.startWatcher(c), w.startWatcher(c)
+			defer first.Stop(0)
+			defer second.Stop(0)
+			floor.add(b, c, "baseline", constantMark, constant.PID(), first.PID(), second.PID())
+		},
+	}
+	for b.Loop() {
+		for range burstRounds {
+			for _, side := range sides {
+				side()
+			}
+			slices.Reverse(sides)
 		}
 	}
-	ratios := ratiosOf(ours.took, baseline.took)
-	atMost("1,000-pod burst", median(ratios), 1.1,
-		fmt.Sprintf("%.1f against %.1f s; rounds from %.2fx to %.2fx", median(ours.took), median(baseline.took), slices.Min(ratios), slices.Max(ratios)))
+	compare := func(side bursts) (float64, string) {
+		ratios := ratiosOf(side.took, baseline.took)
+		return median(ratios), fmt.Sprintf("%.1f against %.1f s; rounds from %.2fx to %.2fx", median(side.took), median(baseline.took), slices.Min(ratios), slices.Max(ratios))
+	}
+	ratio, detail := compare(ours)
+	atMost("1,000-pod burst", ratio, 1.1, detail)
+	ratio, detail = compare(floor)
+	record("  the baseline, with two watches of pods", fmt.Sprintf("%.2fx", ratio), "", true, detail)
 	for _, user := range cpuUsers {
-		record("  CPU of "+user, fmt.Sprintf("%.2f s", median(ours.cpu[user])), "", true, fmt.Sprintf("against %.2f s", median(baseline.cpu[user])))
+		record("  CPU of "+user, fmt.Sprintf("%.2f s", median(ours.cpu[user])), "", true,
+			fmt.Sprintf("against %.2f s, or %.2f s with the watches", median(baseline.cpu[user]), median(floor.cpu[user])))
 	}
 	record("  our API writes", fmt.Sprint(writes), "none", writes == 0, "")
 }

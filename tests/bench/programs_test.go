@@ -93,6 +93,18 @@ func (w workbench) startBaseline() server {
 	return w.start(exec.CommandContext(w.Context(), w.baseline, "webhook", address, w.dir), address, "https://"+address+"/readyz")
 }
 
+func (w workbench) startWatcher(c *testcluster.Cluster) *process.Process {
+	log := filepath.Join(w.TempDir(), "log")
+	p := must(process.StartLogged(exec.CommandContext(w.Context(), w.baseline, "watch", c.Kubeconfig), log))
+	check(testcluster.Eventually(w.Context(), "the watch to begin", func() error {
+		if said := process.Tail(log, 5); !strings.Contains(said, "watching") {
+			return errors.New(said)
+		}
+		return nil
+	}))
+	return p
+}
+
 func (w workbench) startWebhook(c *testcluster.Cluster) server {
 	d := must(c.Client.AppsV1().Deployments(testcluster.Namespace).Get(w.Context(), testcluster.Webhook, metav1.GetOptions{}))
 	address, health := freeAddress(w.Context()), freeAddress(w.Context())

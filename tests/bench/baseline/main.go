@@ -3,12 +3,14 @@
 //
 //	baseline webhook HOST:PORT CERT_DIR    answers every pod with one constant patch
 //	baseline list KUBECONFIG PATH...       lists each API path in pages, and throws the objects away
+//	baseline watch KUBECONFIG              watches all pods, and throws the bytes away
 package main
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"os"
@@ -33,12 +35,14 @@ const patch = `[{"op":"add","path":"/metadata/annotations","value":{"example.com
 	`{"nodeSelectorTerms":[{"matchExpressions":[{"key":"kubernetes.io/os","operator":"In","values":["linux"]}]}]}}}}]`
 
 func main() {
-	err := errors.New("usage: baseline webhook HOST:PORT CERT_DIR, or baseline list KUBECONFIG PATH")
+	err := errors.New("usage: baseline webhook HOST:PORT CERT_DIR, baseline list KUBECONFIG PATH, or baseline watch KUBECONFIG")
 	switch args := os.Args[1:]; {
 	case len(args) == 3 && args[0] == "webhook":
 		err = serve(args[1], args[2])
 	case len(args) > 2 && args[0] == "list":
 		err = list(args[1], args[2:])
+	case len(args) == 2 && args[0] == "watch":
+		err = watch(args[1])
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -62,15 +66,35 @@ func serve(address, certDir string) error {
 	return server.Start(context.Background())
 }
 
-// list decodes as client-go's clients do: protobuf for Kubernetes' own kinds, and others unstructured.
-// A path that ends in "#metadata" is listed as only that.
-func list(kubeconfig string, paths []string) error {
+func connect(kubeconfig string) (*kubernetes.Clientset, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	return kubernetes.NewForConfig(config)
+}
+
+func watch(kubeconfig string) error {
+	client, err := connect(kubeconfig)
 	if err != nil {
 		return err
 	}
-	config.QPS = -1
-	client, err := kubernetes.NewForConfig(config)
+	events, err := client.RESTClient().Get().AbsPath("/api/v1/pods").SetHeader("Accept", runtime.ContentTypeProtobuf).
+		Param("watch", "true").Param("resourceVersion", "0").Stream(context.Background())
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	fmt.Println("watching")
+	_, err = io.Copy(io.Discard, events)
+	return errors.Join(errors.New("the watch has ended"), err)
+}
+
+// list decodes as client-go's clients do: protobuf for Kubernetes' own kinds, and others unstructured.
+// A path that ends in "#metadata" is listed as only that.
+func list(kubeconfig string, paths []string) error {
+	client, err := connect(kubeconfig)
 	if err != nil {
 		return err
 	}
