@@ -34,6 +34,8 @@ type jobScenario struct {
 
 // A jobStage is a scenario that has been set up. Its functions take the env of the case that calls them.
 type jobStage struct {
+	// flags are added to the job's command.
+	flags []string
 	// reset gives the job its work again.
 	reset func(env)
 	// settle lets the rest of the cluster react to a run, and checks what must hold wherever a run stops. It may be nil.
@@ -228,7 +230,7 @@ func (p *faultProxy) runJob(timeout time.Duration) (run testcluster.Run, result 
 	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{GenerateName: p.job + "-"}, Spec: cronJob.Spec.JobTemplate.Spec}
 	job.Spec.BackoffLimit = new(int32(0))
 	container := &job.Spec.Template.Spec.Containers[0]
-	if container.Args = append(container.Args, "-o", "json"); timeout > 0 {
+	if container.Args = slices.Concat(container.Args, p.stage.flags, []string{"-o", "json"}); timeout > 0 {
 		container.Env[slices.IndexFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == "EVENKEEL_RUN_TIMEOUT" })].Value = timeout.String()
 	}
 	job, err = batch.Jobs(testcluster.Namespace).Create(p.ctx(), job, metav1.CreateOptions{})

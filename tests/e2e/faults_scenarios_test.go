@@ -17,10 +17,12 @@ import (
 var jobScenarios = []jobScenario{
 	{"lbip", "evens", "assign move release respell restore", unevenAddresses},
 	{"egress", "balances", "drain limit lower raise", unevenEgresses},
+	{"egress", "restores", "restore", restoring(heldCapacities)},
 	{"typha", "grows", "scale", typhaAt(1, 2)},
 	{"typha", "shrinks", "scale", typhaAt(6, 5)},
 	{"nodepools", "resizes", "cordon evict grow mark shrink", poolsToResize},
 	{"nodepools", "undoes", "fence forget uncordon unmark", removalsToUndo},
+	{"nodepools", "restores", "fence forget uncordon unmark", restoring(removalsToUndo)},
 	{"placement", "rebalances", "evict renumber status", podsFromBeforeTheSplit},
 	{"placement", "falls back", "delete status", podsForAGroupWithNoNodes},
 }
@@ -32,6 +34,14 @@ var jobScenarioValues = slices.Concat(
 	nodePoolsJob(),
 	[]string{"--set", "jobs.typha.enabled=true,jobs.typha.schedule=" + testcluster.Never, "--set", evicting},
 )
+
+func restoring(setUp func(env) jobStage) func(env) jobStage {
+	return func(e env) jobStage {
+		stage := setUp(e)
+		stage.flags = []string{"--restore"}
+		return stage
+	}
+}
 
 func (e env) nodeAnnotations() map[string]map[string]string {
 	nodes, err := e.Client.CoreV1().Nodes().List(e.ctx(), metav1.ListOptions{})
@@ -115,6 +125,25 @@ func unevenEgresses(e env) jobStage {
 		state: func(e env) string {
 			return e.annotatedWith(api.EgressCapacityAnnotation, api.EgressRecordAnnotation) + fmt.Sprint(antrea.Loads(egressEnv{e, agents}.sync()))
 		},
+		edits: map[string]objectEdit{"patch nodes": {newLabel, true}},
+	}
+}
+
+// heldCapacities has a node that had a limit of its own, one that had none, and one whose user has set it since.
+func heldCapacities(e env) jobStage {
+	undo := e.rememberNodes()
+	e.t.Cleanup(func() { undo(e) })
+	for node, record := range map[string]string{
+		"spot-0": `{"value":"2","held":true,"limit":"12"}`,
+		"spot-1": `{"value":"2","held":true}`,
+		"spot-2": `{"value":"5","held":true,"limit":"12"}`,
+	} {
+		e.annotateNode(node, api.EgressCapacityAnnotation, "2")
+		e.annotateNode(node, api.EgressRecordAnnotation, record)
+	}
+	return jobStage{
+		reset: e.rememberNodes(),
+		state: func(e env) string { return e.annotatedWith(api.EgressCapacityAnnotation, api.EgressRecordAnnotation) },
 		edits: map[string]objectEdit{"patch nodes": {newLabel, true}},
 	}
 }
