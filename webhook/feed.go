@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -46,6 +47,8 @@ type feed struct {
 	started, synced atomic.Bool
 	// These are nil unless the latest call failed, or was refused.
 	failingSince, refusedSince atomic.Pointer[time.Time]
+	// listingSince is nil unless a list is on its way. The ledger gets none of it until all has come.
+	listingSince atomic.Pointer[time.Time]
 	// version is the latest resource version that the ledger has. It is written with the books locked.
 	version atomic.Pointer[string]
 }
@@ -86,6 +89,9 @@ func (f *feed) run(ctx context.Context) {
 		ListWithContextFunc: f.listPage,
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector = f.fields
+			if options.SendInitialEvents != nil {
+				f.beginList()
+			}
 			w, err := f.watch(ctx, options)
 			f.note(err, time.Now())
 			return w, err
@@ -116,12 +122,18 @@ func (f *feed) note(err error, now time.Time) {
 	}
 }
 
+func (f *feed) beginList() { f.listingSince.CompareAndSwap(nil, new(time.Now())) }
+
+// stalledSince is nil while changes reach the ledger.
+func (f *feed) stalledSince() *time.Time { return cmp.Or(f.listingSince.Load(), f.failingSince.Load()) }
+
 func (f *feed) refused() bool { return f.refusedSince.Load() != nil }
 
 // listPage reduces each page as it comes, for API servers that cannot stream the first list.
 func (f *feed) listPage(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// With a resource version, the answer may be stale, and may ignore the page size.
 	options.ResourceVersion, options.FieldSelector = "", f.fields
+	f.beginList()
 	page, err := f.list(ctx, options)
 	f.note(err, time.Now())
 	if f.optional && apierrors.IsNotFound(err) {
@@ -179,6 +191,7 @@ func (f *feed) Replace(objects []any, version string) error {
 		l.Replace(f.kind, f.namespace, facts)
 		f.version.Store(&version)
 	})
+	f.listingSince.Store(nil)
 	f.synced.Store(true)
 	f.started.Store(true)
 	return nil

@@ -117,20 +117,20 @@ func (all feeds) failing() (n int) {
 	return n
 }
 
-// behindAfter is how long a watch may fail before a replica whose watches work had better lead.
+// behindAfter is how long a watch may fail, or take to list again, before a replica whose watches work had better lead.
 const behindAfter = 2 * time.Second
 
 // behind leaves out a right that is refused, as it is to every replica.
 func (all feeds) behind() bool {
 	return slices.ContainsFunc(all, func(f *feed) bool {
-		since := f.failingSince.Load()
+		since := f.stalledSince()
 		return since != nil && !f.refused() && time.Since(*since) > behindAfter
 	})
 }
 
 // blind reports that admitted objects cannot show for now, so their not showing says nothing.
 func (all feeds) blind() bool {
-	return slices.ContainsFunc(all, func(f *feed) bool { return f.endsReservations() && f.synced.Load() && f.failingSince.Load() != nil })
+	return slices.ContainsFunc(all, func(f *feed) bool { return f.endsReservations() && f.synced.Load() && f.stalledSince() != nil })
 }
 
 func (f *feed) endsReservations() bool {
