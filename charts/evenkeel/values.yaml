@@ -49,6 +49,7 @@ webhook:
   clientNames: []
 
   # For clusters whose API server cannot reach pod addresses, such as EKS with an overlay network.
+  # Each replica then needs a node of its own.
   hostNetwork: false
   port: 9443
   healthPort: 8080

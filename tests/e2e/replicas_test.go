@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	certutil "k8s.io/client-go/util/cert"
 
@@ -97,6 +99,46 @@ func TestReplicasAreSpreadAndBudgeted(t *testing.T) {
 	expect(t, "replicas", len(pods), 2)
 	expect(t, "on one node", pods[0].Spec.NodeName == pods[1].Spec.NodeName, false)
 	e.kubectl("wait", "pdb", testcluster.Webhook, "--namespace", testcluster.Namespace, "--for=jsonpath={.status.disruptionsAllowed}=1", "--timeout=3m")
+}
+
+func TestReplicasAreSpreadOverNodesWithNoZone(t *testing.T) {
+	e := spare(t)
+	const unzoned = "unzoned"
+	defer e.kubectl("delete", "nodes", "--selector", unzoned)
+	// By its free room alone, the scheduler would send both to the large one.
+	for name, room := range map[string]corev1.ResourceList{
+		"large": testcluster.NewNode("").Status.Capacity,
+		"small": {corev1.ResourceCPU: resource.MustParse("500m"), corev1.ResourceMemory: resource.MustParse("1Gi"), corev1.ResourcePods: resource.MustParse("10")},
+	} {
+		node := testcluster.NewNode(name)
+		node.Labels[unzoned], node.Status.Capacity, node.Status.Allocatable = "yes", room, room
+		_, err := e.Client.CoreV1().Nodes().Create(e.ctx(), node, metav1.CreateOptions{})
+		e.must(err)
+	}
+	e.awaitUntainted(unzoned)
+	// The user's own affinity must not displace ours.
+	e.install("--set", replicas(2), "--set-json", `webhook.affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution":
+		{"nodeSelectorTerms": [{"matchExpressions": [{"key": "`+unzoned+`", "operator": "Exists"}]}]}}}`)
+	var nodes []string
+	for _, pod := range e.webhookPods() {
+		nodes = append(nodes, pod.Spec.NodeName)
+	}
+	expect(t, "their nodes", fmt.Sprint(slices.Sorted(slices.Values(nodes))), "[large small]")
+	e.scaleWebhook(0)
+}
+
+func TestReplicasStillTrustEachOtherAfterANewCA(t *testing.T) {
+	e := spare(t)
+	e.install("--set", replicas(2))
+	a := e.app().strict("40%")
+	leader, followers := e.roles()
+	expect(t, "a new CA", e.awaitRenewal(func() { e.patchSecret(`{"data":{"ca.key":null}}`) }), true)
+	// Its successor has to shake hands anew, and knows only what is in the Secret now.
+	e.kubectl("delete", "pod", followers[0].Name, "--namespace", testcluster.Namespace)
+	e.must(e.AwaitWebhook(e.ctx()))
+	a.expectExactBurst(100)
+	still, _ := e.roles()
+	expect(t, "the leader", still.Name, leader.Name)
 }
 
 func TestALeaseThatIsDeletedOrNamesAStranger(t *testing.T) {

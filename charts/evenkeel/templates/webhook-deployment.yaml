@@ -3,6 +3,11 @@
 {{- if eq (int $webhook.port) (int $webhook.healthPort) }}
 {{- fail "webhook.port and webhook.healthPort must differ" }}
 {{- end }}
+{{- /* The scheduler skips the spread constraints on a node with no zone, so this keeps replicas apart there. */}}
+{{- $replicas := dict "matchLabels" (include "evenkeel.selector" (list . "webhook") | fromYaml) }}
+{{- $term := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" $replicas "matchLabelKeys" (list "pod-template-hash") }}
+{{- $apart := dict "podAntiAffinity" (dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 100 "podAffinityTerm" $term))) }}
+{{- $webhook = set (deepCopy $webhook) "affinity" (merge (deepCopy ($webhook.affinity | default dict)) $apart) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
