@@ -78,3 +78,12 @@ func TestTheJobMovesNoneOfTheNodesThatAdmissionPlaced(t *testing.T) {
 		}
 	})
 }
+
+func TestJoiningNodesAreLimitedInNumber(t *testing.T) {
+	b, w := balancer(1, 1), newWorld(t)
+	for i := range maxReservations + 1 {
+		node := client(fmt.Sprintf("n%d -", i)).Node
+		expect(t, "outcome", w.AdmitNode(NodeRequest{Node: &node, Balancer: b, Now: w.now}).Outcome, Placed)
+	}
+	expect(t, "reservations", w.Reservations(), maxReservations)
+}

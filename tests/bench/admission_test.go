@@ -53,6 +53,8 @@ func callsFor(s size) (calls [][]byte) {
 type load struct {
 	workbench
 	server
+	// other gets every second client, if it is set.
+	other *server
 	calls [][]byte
 	rates []float64
 	tails []float64
@@ -66,7 +68,11 @@ func (l *load) round(rate float64) []time.Duration {
 	start := sync.OnceValue(time.Now)
 	for i := range clients {
 		running.Go(func() {
-			connection := must((&tls.Dialer{Config: l.trust}).DialContext(l.Context(), "tcp", l.address))
+			address := l.address
+			if l.other != nil && i%2 == 1 {
+				address = l.other.address
+			}
+			connection := must((&tls.Dialer{Config: l.trust}).DialContext(l.Context(), "tcp", address))
 			defer connection.Close()
 			answers := bufio.NewReader(connection)
 			connected.Done()
@@ -104,13 +110,14 @@ func BenchmarkAdmission(b *testing.B) {
 	baseline := &load{workbench: w, server: w.startBaseline(), calls: few}
 	ours := &load{workbench: w, server: w.startWebhook(estate(small)), calls: few}
 	follower := &load{workbench: w, server: w.startWebhook(estate(small)), calls: few}
+	both := &load{workbench: w, server: ours.server, other: &follower.server, calls: few}
 	big, started := estate(large), time.Now()
 	inLarge := &load{workbench: w, server: w.startWebhook(big), calls: many}
 	startUp, atStartUp := time.Since(started), peakMemory(inLarge.Process)
 
 	for b.Loop() {
 		for range loadRounds {
-			for _, l := range []*load{baseline, ours, inLarge, follower} {
+			for _, l := range []*load{baseline, ours, inLarge, follower, both} {
 				l.rates = append(l.rates, float64(len(l.round(0)))/roundLength.Seconds())
 			}
 		}
@@ -126,6 +133,7 @@ func BenchmarkAdmission(b *testing.B) {
 	}
 	tails := func(a, b *load) string { return fmt.Sprintf("%.1f against %.1f ms", median(a.tails), median(b.tails)) }
 	atLeast("Admissions per second", ratioOf(ours.rates, baseline.rates), 0.8, fmt.Sprintf("%s, pods of %d bytes", rates(ours, baseline), len(must(json.Marshal(realisticPod(0))))))
+	atLeast("  half the clients at a follower", ratioOf(both.rates, baseline.rates), 0.8, rates(both, baseline))
 	record("  all through a follower", fmt.Sprintf("%.2fx", ratioOf(follower.rates, baseline.rates)), "", true, rates(follower, baseline))
 	atMost("p99 at half the baseline's peak", ratioOf(ours.tails, baseline.tails), 1.5, tails(ours, baseline))
 	atMost("  at the large size", ratioOf(inLarge.tails, baseline.tails), 1.5, tails(inLarge, baseline))

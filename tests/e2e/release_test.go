@@ -51,7 +51,7 @@ func TestWithFailurePolicyFailTheWebhookCanStillStart(t *testing.T) {
 
 func TestAnUpgradeUnderTrafficFailsNoCall(t *testing.T) {
 	e := spare(t)
-	e.must(e.Install(e.ctx()))
+	e.must(e.Install(e.ctx(), "--set", replicas(1)))
 	a := e.app().strict("40%")
 	a.deploy("web", 7)
 	a.settle("web")

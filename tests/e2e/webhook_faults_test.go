@@ -1,17 +1,13 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -89,124 +85,6 @@ func (s storm) expectNoneRejected() {
 	}
 }
 
-// loseLeader signals the leader. One that is diverted first gets no calls from the API server, only from the others.
-func (s storm) loseLeader(signal syscall.Signal, diverted bool) (lose, thaw func()) {
-	leader, _ := s.roles()
-	process := s.Kubelet.Process(leader)
-	if diverted {
-		s.Divert(leader)
-	}
-	thaw = func() {
-		_ = process.Signal(syscall.SIGCONT) // one that was killed is gone
-		if diverted {
-			s.env.kubectl("delete", "pod", leader.Name, "--namespace", testcluster.Namespace)
-		}
-		s.must(s.AwaitWebhook(s.ctx()))
-	}
-	return func() { s.must(process.Signal(signal)) }, thaw
-}
-
-func (s storm) callWith(failurePolicy string, timeoutSeconds int) (undo func()) {
-	set := func(policy string, seconds int) {
-		s.env.kubectl("patch", "mutatingwebhookconfiguration", testcluster.Release, "-p",
-			fmt.Sprintf(`{"webhooks":[{"name":"pods.evenkeel.io","failurePolicy":%q,"timeoutSeconds":%d}]}`, policy, seconds))
-	}
-	set(failurePolicy, timeoutSeconds)
-	return func() { set("Ignore", 10) }
-}
-
-// failOver creates the pods itself, a few at a time, so that the machine's own delays stay small.
-func (s storm) failOver(signal syscall.Signal, replicas int) {
-	s.scaleWebhook(replicas)
-	defer s.scaleWebhook(2)
-	_, followers := s.roles()
-	lose, thaw := s.loseLeader(signal, true)
-	defer thaw()
-	// So that a call that fails is a create that fails.
-	defer s.callWith("Fail", 10)()
-	s.awaitPolicy(web, "split")
-	ofFollowers := func(series string) (sum int) {
-		for _, pod := range followers {
-			n, err := s.metricOf(pod, series)
-			s.must(err)
-			sum += n
-		}
-		return sum
-	}
-	slow := func() int {
-		const calls = `evenkeel_admission_duration_seconds_bucket{resource="pods",le="%s"}`
-		return ofFollowers(fmt.Sprintf(calls, "+Inf")) - ofFollowers(fmt.Sprintf(calls, "1"))
-	}
-	slowBefore := slow()
-
-	var creates errgroup.Group
-	creates.SetLimit(16)
-	at := s.size/10 + s.random.IntN(s.size/3)
-	for i := range s.size {
-		if i == at {
-			lose()
-		}
-		creates.Go(func() error {
-			_, err := s.Client.CoreV1().Pods(s.name).Create(s.ctx(), barePod(fmt.Sprint("web-", i)), metav1.CreateOptions{})
-			return err
-		})
-	}
-	s.must(creates.Wait())
-	expect(s.t, "calls that took over a second", slow()-slowBefore, 0)
-	expect(s.t, "new leaders", ofFollowers("evenkeel_leader"), 1)
-	s.awaitPods("", s.size)
-	s.eventually("the pods to be bound", func() error {
-		pending, err := s.Client.CoreV1().Pods(s.name).List(s.ctx(), metav1.ListOptions{FieldSelector: "spec.nodeName="})
-		if err == nil && len(pending.Items) > 0 {
-			err = fmt.Errorf("%d are not", len(pending.Items))
-		}
-		return err
-	})
-	if off, unplaced := s.missed(); off*100 > s.size || unplaced > 0 {
-		s.t.Error("want every pod placed, and the split within 1%")
-	}
-}
-
-// loseCalls leaves the leader in the Service. The calls that the API server sends it are lost, and those pods unplaced.
-func (s storm) loseCalls(signal syscall.Signal) {
-	lose, thaw := s.loseLeader(signal, false)
-	func() {
-		defer thaw()
-		defer s.callWith("Ignore", 2)()
-		s.burst(lose)
-	}()
-	if off, unplaced := s.missed(); (off-unplaced)*100 > s.size {
-		s.t.Error("the split is off by more than its unplaced pods and 1%")
-	}
-	s.roles()
-	s.expectMended(30)
-}
-
-// cutWatches ends the webhook's open watches each time the result is called, and those opened later live on.
-func (s storm) cutWatches() (cut func()) {
-	var mu sync.Mutex
-	var open []context.CancelFunc
-	s.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-		ctx, cancel := context.WithCancel(r.Context())
-		defer cancel()
-		if r.URL.Query().Get("watch") == "true" {
-			mu.Lock()
-			open = append(open, cancel)
-			mu.Unlock()
-		}
-		apiServer.ServeHTTP(w, r.WithContext(ctx))
-	})
-	s.restartWebhook()
-	return func() {
-		mu.Lock()
-		defer mu.Unlock()
-		expect(s.t, "there are watches to cut", len(open) > 0, true)
-		for _, cancel := range open {
-			cancel()
-		}
-	}
-}
-
 func (s storm) restartWebhook() {
 	s.env.kubectl("rollout", "restart", "deployment", testcluster.Webhook, "--namespace", testcluster.Namespace)
 	s.must(s.AwaitWebhook(s.ctx()))
@@ -241,6 +119,7 @@ var webhookFaults = []struct {
 		s.underTraffic(func() { s.burst(s.restartWebhook) }, s.probe, s.probe)
 		s.expectExact()
 	}},
+	{"the leader stops", false, storm.handOver},
 	{"the leader is killed", true, func(s storm) { s.failOver(syscall.SIGKILL, 2) }},
 	{"the leader is frozen", false, func(s storm) { s.failOver(syscall.SIGSTOP, 2) }},
 	{"the leader of three is killed", false, func(s storm) { s.failOver(syscall.SIGKILL, 3) }},
@@ -251,6 +130,7 @@ var webhookFaults = []struct {
 		s.burst(s.cutWatches())
 		s.expectExact()
 	}},
+	{"the watch expires and the list is slow", false, storm.listSlowly},
 	{"the watches lag", false, func(s storm) {
 		defer s.SetLag(0)
 		s.burst(func() { s.SetLag(time.Second + time.Duration(s.random.Int64N(int64(2*time.Second)))) })
