@@ -64,4 +64,4 @@ tasks:
 
   bench:
     desc: Measure speed and memory, as ratios within one run; `task bench BENCH=Admission` runs some
-    cmd: go test -run '^$' -bench {{.BENCH | default "."}} -benchtime 1x -timeout 60m ./tests/bench
+    cmd: go test -run '^$' -bench {{.BENCH | default "."}} -benchtime 1x -timeout 120m ./tests/bench {{.CLI_ARGS}}
