@@ -147,6 +147,8 @@ func (l *link) forward(w http.ResponseWriter, r *http.Request, body []byte, arri
 	defer cancel()
 	defer context.AfterFunc(l.calls, cancel)()
 
+	// The transport may still be reading when a call is given up, and the body is then reused.
+	body = bytes.Clone(body)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.base+r.URL.RequestURI(), bytes.NewReader(body)) //nolint:gosec // The connection fixes the host.
 	if err != nil {
 		return err

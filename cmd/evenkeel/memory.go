@@ -17,7 +17,7 @@ func leaveHeadroom() {
 
 const (
 	// A large ledger is most of the heap and lives for good, so Go's default would double it for nothing.
-	leastGrowthPercent = 60
+	leastGrowthPercent = 75
 	// A small one would be collected dozens of times in a burst, so it gets this much room.
 	leastGrowth = 24 << 20
 	// goHeapFloor is the runtime's own least target, which it also scales by the percentage.

@@ -88,15 +88,25 @@ func (p *patch) annotate(before, after map[string]string) {
 		p.add(annotationsPath, after)
 		return
 	}
-	for _, key := range slices.Sorted(maps.Keys(before)) {
+	// Only these are sorted, since a pod may have many of its own.
+	gone, set := make([]string, 0, usualOperations), make([]string, 0, usualOperations)
+	for key := range before {
 		if _, stays := after[key]; !stays {
-			p.remove(annotationPath(key))
+			gone = append(gone, key)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(after)) {
-		if old, had := before[key]; !had || old != after[key] {
-			p.add(annotationPath(key), after[key])
+	for key, value := range after {
+		if old, had := before[key]; !had || old != value {
+			set = append(set, key)
 		}
+	}
+	slices.Sort(gone)
+	slices.Sort(set)
+	for _, key := range gone {
+		p.remove(annotationPath(key))
+	}
+	for _, key := range set {
+		p.add(annotationPath(key), after[key])
 	}
 }
 

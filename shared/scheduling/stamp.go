@@ -21,6 +21,8 @@ const (
 	maxPodSize = 1 << 20
 	// preferredWeight is the highest that Kubernetes allows.
 	preferredWeight = 100
+	// usualOperations are our annotations, an affinity and a toleration.
+	usualOperations = 8
 )
 
 // A stamp is a decision, as it is written on a pod.
@@ -77,7 +79,7 @@ func (b barePod) place(s stamp, start patch, size int) ([]byte, error) {
 		return nil, fmt.Errorf("with ours, %w", err)
 	}
 
-	p := slices.Clone(start)
+	p := append(make(patch, 0, len(start)+usualOperations), start...)
 	p.annotate(b.pod.Annotations, annotations)
 	if !b.intact || !added.sameAffinity(b.added) {
 		copied, err := b.checkTerms(added.Required)
