@@ -16,9 +16,9 @@ func leaveHeadroom() {
 }
 
 const (
-	// A large ledger is most of the heap and lives for good, so Go's default would double it for nothing.
-	leastGrowthPercent = 75
-	// A small one would be collected dozens of times in a burst, so it gets this much room.
+	// leastGrowthPercent is Go's default. Less saves little memory, and costs a large ledger speed.
+	leastGrowthPercent = 100
+	// A small heap would be collected dozens of times in a burst, so it gets this much room.
 	leastGrowth = 24 << 20
 	// goHeapFloor is the runtime's own least target, which it also scales by the percentage.
 	goHeapFloor = 4 << 20

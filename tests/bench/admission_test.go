@@ -23,7 +23,7 @@ import (
 const (
 	clients     = 32
 	roundLength = 2 * time.Second
-	loadRounds  = 9
+	loadRounds  = 15
 )
 
 // callsFor renders one HTTP request for each app ahead of time, so that the clients cost little.
