@@ -68,6 +68,7 @@ webhook:
   nodeSelector:
     kubernetes.io/os: linux
   tolerations: []
+  # A preferred podAntiAffinity here replaces ours, which keeps replicas apart on nodes with no zone.
   affinity: {}
   podAnnotations: {}
   podLabels: {}

@@ -86,7 +86,7 @@ webhook:
   priorityClassName: high
   nodeSelector: {kubernetes.io/os: null, system: true}
   tolerations: [{key: CriticalAddonsOnly, operator: Exists}]
-  affinity: {podAntiAffinity: {}}
+  affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 7, podAffinityTerm: {topologyKey: rack}}]}}
   resources: null
   podLabels: {team: "a: b", app.kubernetes.io/name: mine}
   configurationAnnotations: {admissions.enforcer/disabled: true}
@@ -102,7 +102,7 @@ webhook:
 		{pod.Spec.PriorityClassName + " " + byDefault.PriorityClassName, "high system-cluster-critical"},
 		{asJSON(pod.Spec.NodeSelector), `{"system":"true"}`},
 		{asJSON(pod.Spec.Tolerations), `[{"key":"CriticalAddonsOnly","operator":"Exists"}]`},
-		{asJSON(pod.Spec.Affinity), `{"podAntiAffinity":{}}`},
+		{asJSON(pod.Spec.Affinity), `{"podAntiAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{"weight":7,"podAffinityTerm":{"topologyKey":"rack"}}]}}`},
 		{asJSON(container.Resources), "{}"},
 		{pod.Labels["team"] + ", " + pod.Labels["app.kubernetes.io/name"], "a: b, evenkeel"},
 		{asJSON(configuration.Annotations), `{"admissions.enforcer/disabled":"true"}`},
