@@ -85,18 +85,11 @@ func readLean(text []byte, pod *corev1.Pod) error {
 // only decodes some fields of a message. Protobuf merges, so they can go in one at a time.
 func only(into message, wanted ...protowire.Number) func([]byte) error {
 	return func(text []byte) error {
-		for len(text) > 0 {
-			number, _, length := protowire.ConsumeField(text)
-			if length < 0 {
-				return protowire.ParseError(length)
+		return walkFields(text, func(number protowire.Number, _ protowire.Type, field []byte) error {
+			if !slices.Contains(wanted, number) {
+				return nil
 			}
-			if slices.Contains(wanted, number) {
-				if err := into.Unmarshal(text[:length]); err != nil {
-					return err
-				}
-			}
-			text = text[length:]
-		}
-		return nil
+			return into.Unmarshal(field)
+		})
 	}
 }

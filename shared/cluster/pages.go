@@ -75,18 +75,27 @@ func (p *page[T]) visit(visit func(*T)) error {
 	return nil
 }
 
+// eachField visits the values of one field that holds messages or bytes.
 func eachField(text []byte, wanted protowire.Number, visit func([]byte) error) error {
+	return walkFields(text, func(number protowire.Number, kind protowire.Type, field []byte) error {
+		if number != wanted || kind != protowire.BytesType {
+			return nil
+		}
+		_, _, tag := protowire.ConsumeTag(field)
+		value, _ := protowire.ConsumeBytes(field[tag:])
+		return visit(value)
+	})
+}
+
+// walkFields visits every field of a message, with its tag.
+func walkFields(text []byte, visit func(protowire.Number, protowire.Type, []byte) error) error {
 	for len(text) > 0 {
 		number, kind, length := protowire.ConsumeField(text)
 		if length < 0 {
 			return protowire.ParseError(length)
 		}
-		if number == wanted && kind == protowire.BytesType {
-			_, _, tag := protowire.ConsumeTag(text)
-			value, _ := protowire.ConsumeBytes(text[tag:length])
-			if err := visit(value); err != nil {
-				return err
-			}
+		if err := visit(number, kind, text[:length]); err != nil {
+			return err
 		}
 		text = text[length:]
 	}
