@@ -15,12 +15,10 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/report"
-	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
@@ -62,9 +60,7 @@ func TestFaultsOfTheJobsEndAsAnUndisturbedRunDoes(t *testing.T) {
 	e := withJobs(t)
 	t.Cleanup(func() { e.kubectl("label", "nodes", "--all", editedLabel+"-") })
 	// The chart puts a Role there.
-	if err := e.CreateNamespace(e.ctx(), rancher.Namespace, nil); !apierrors.IsAlreadyExists(err) {
-		e.must(err)
-	}
+	e.ensureRanchersNamespace()
 	e.install(jobScenarioValues...)
 
 	dealt := dealJobFaults(all, random)

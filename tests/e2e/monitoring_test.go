@@ -16,11 +16,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
-	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
@@ -115,9 +113,7 @@ func TestMonitoring(t *testing.T) {
 	e.must(e.agents.AddEgress(e.ctx(), "lost", "198.51.100.200", "gone"))
 	e.must(e.InstallCRDs(e.ctx(), prometheusCRDs))
 	// The nodepools job gets a Role there.
-	if err := e.CreateNamespace(e.ctx(), rancher.Namespace, nil); !apierrors.IsAlreadyExists(err) {
-		e.must(err)
-	}
+	e.ensureRanchersNamespace()
 	const peers = `[{"namespaceSelector":{"matchLabels":{"name":"monitoring"}}}]`
 	installed := time.Now()
 

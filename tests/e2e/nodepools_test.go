@@ -36,9 +36,7 @@ func withRancher(t *testing.T, pools ...string) poolEnv {
 }
 
 func startRancher(e, home env, crds, version string, pools ...string) poolEnv {
-	if err := home.CreateNamespace(e.ctx(), rancher.Namespace, nil); !apierrors.IsAlreadyExists(err) {
-		e.must(err)
-	}
+	home.ensureRanchersNamespace()
 	r, err := rancher.Start(e.ctx(), home.Cluster, e.Cluster, crds, version, pools...)
 	e.must(err)
 	e.t.Cleanup(func() {
@@ -404,4 +402,12 @@ func TestRestoreUndoesACordonAndAMark(t *testing.T) {
 	result, code := e.byHand([]string{"EVENKEEL_RANCHER_CLUSTER_NAME=prod"}, "run", "nodepools", "--restore")
 	expect(t, "the restore", fmt.Sprint(actions(result), " ", code), "fence a, unmark a-01, uncordon node-a-01, forget a 0")
 	expect(t, "state", e.state("a"), "quantity 2, marked [], cordoned []")
+}
+
+// ensureRanchersNamespace allows for an earlier test on the same cluster having made it.
+func (e env) ensureRanchersNamespace() {
+	e.t.Helper()
+	if err := e.CreateNamespace(e.ctx(), rancher.Namespace, nil); !apierrors.IsAlreadyExists(err) {
+		e.must(err)
+	}
 }
