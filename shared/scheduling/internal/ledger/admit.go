@@ -177,10 +177,10 @@ func (a *admission) place(start plan.Patch) error {
 	l, p, podAffinity := a.ns.ledger, a.policy, a.original.NodeAffinity()
 	volumes := a.ns.volumesOf(a.Pod)
 	_, jobUnseen := a.job()
-	if (volumes.unseen || jobUnseen && p.FallbackAfter != nil) && a.mayWait(shortWatchTimeout) {
+	if (volumes.Unseen || jobUnseen && p.FallbackAfter != nil) && a.mayWait(shortWatchTimeout) {
 		return errBehind
 	}
-	allowed := l.allowedGroups(p.Policy, podAffinity)
+	allowed := l.nodes.AllowedGroups(p.Policy, podAffinity)
 	at, kept, err := a.choose(allowed)
 	if err != nil {
 		return err

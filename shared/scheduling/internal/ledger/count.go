@@ -4,8 +4,6 @@ import (
 	"iter"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/model"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/plan"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/policy"
@@ -33,7 +31,7 @@ func (ns *Namespace) pods() iter.Seq[*pod] {
 }
 
 func (ns *Namespace) addPod(p *pod) {
-	ns.eachSelection(func(s *selection) { s.addPod(p, 1) })
+	ns.eachSelection(func(s *selection) { s.AddPod(&p.Pod, 1) })
 	if shared := p.Shared(); shared.Live {
 		ns.ensureOwned(shared.Owner).addLive(1)
 	}
@@ -48,7 +46,7 @@ func (ns *Namespace) addPod(p *pod) {
 }
 
 func (ns *Namespace) removePod(p *pod) {
-	ns.eachSelection(func(s *selection) { s.addPod(p, -1) })
+	ns.eachSelection(func(s *selection) { s.AddPod(&p.Pod, -1) })
 	ns.uncount(p)
 	if shared := p.Shared(); shared.Live {
 		ns.ensureOwned(shared.Owner).addLive(-1)
@@ -108,31 +106,21 @@ func (ns *Namespace) Position(pod *model.Pod, p *policy.Policy) (group, slot int
 }
 
 // Node returns any node of the cluster, or nil.
-func (ns *Namespace) Node(name string) *model.Node {
-	if fact := ns.ledger.node(name); fact != nil {
-		return fact.Node
-	}
-	return nil
-}
+func (ns *Namespace) Node(name string) *model.Node { return ns.ledger.nodes.Node(name) }
 
 func (l *Ledger) node(name string) *model.NodeFact {
 	return lookup[*model.NodeFact](l.namespaces[""], model.Nodes, name)
 }
 
 func (l *Ledger) addNode(n *model.NodeFact) {
-	if hostname, ok := n.Node.Labels[corev1.LabelHostname]; ok {
-		model.AddTo(&l.nodesByHostname, hostname, n.Node)
-	}
-	l.addToSearches(n.Node)
-	l.topologies.Add(n.Node, 1)
+	l.nodes.Add(n.Node)
 	l.stopJoining(n.Name)
 	l.addLoad(n.Address, 1)
 	l.recountOn(n.Name)
 }
 
 func (l *Ledger) removeNode(n *model.NodeFact) {
-	model.RemoveFrom(l.nodesByHostname, n.Node.Labels[corev1.LabelHostname], n.Node)
-	l.topologies.Add(n.Node, -1)
+	l.nodes.Remove(n.Node)
 	l.addLoad(n.Address, -1)
 	l.recountOn(n.Name)
 }

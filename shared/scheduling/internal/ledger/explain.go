@@ -76,7 +76,7 @@ func (ns *Namespace) explainGroups(pod *corev1.Pod, p *policy.Policy) (verdicts 
 		verdicts = append(verdicts, plan.Verdictf("admission", false, "it only prefers its group, since %s", why))
 	}
 	actual, slot := ns.Position(&kept, p)
-	allowed := ns.ledger.allowedGroups(p, original.NodeAffinity())
+	allowed := ns.ledger.nodes.AllowedGroups(p, original.NodeAffinity())
 	slotsGroup, rank, numbered := p.Sequence.At(slot)
 	for i, g := range p.Groups {
 		v := plan.Verdict{Rule: "group " + g.Name, Decides: i == actual}
@@ -96,7 +96,7 @@ func (ns *Namespace) explainGroups(pod *corev1.Pod, p *policy.Policy) (verdicts 
 		}
 		if i == sent && i != actual {
 			v.Why += ", but it landed on " + pod.Spec.NodeName + ", outside the group"
-		} else if why := ns.ledger.whyNoNode(&g, pod); i == sent && pod.Spec.NodeName == "" && why != "" {
+		} else if why := ns.ledger.nodes.WhyNoNode(&g, pod); i == sent && pod.Spec.NodeName == "" && why != "" {
 			v.Why += "; it waits, since the group " + why
 		}
 		verdicts = append(verdicts, v)
@@ -120,7 +120,7 @@ func (l *Ledger) ExplainFallback(pod *corev1.Pod, now time.Time) string {
 	if actual, _ := ns.Position(&kept, p); sent == policy.NoGroup || sent != actual {
 		return ""
 	}
-	owner, allowed := model.OwnerOf(pod), l.allowedGroups(p, podpatch.Strip(pod).NodeAffinity())
+	owner, allowed := model.OwnerOf(pod), l.nodes.AllowedGroups(p, podpatch.Strip(pod).NodeAffinity())
 	workload, unlisted := ns.Workload(owner), ""
 	for i, g := range p.Groups {
 		if i == sent || !allowed[i] || !ns.standsInFor(state, i, owner, position{sent, slot}) {

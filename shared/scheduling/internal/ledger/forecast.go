@@ -137,7 +137,7 @@ func Simulate(l *Ledger, w *Workload, now time.Time, admitted func(*corev1.Pod, 
 		if count.Pods == 0 {
 			continue
 		}
-		if why := l.whyNoNode(&p.Groups[i], pod); why != "" {
+		if why := l.nodes.WhyNoNode(&p.Groups[i], pod); why != "" {
 			f.Warnings = append(f.Warnings, fmt.Sprintf("group %s %s", count.Name, why))
 		}
 	}

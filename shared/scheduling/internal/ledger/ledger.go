@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/model"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/nodeindex"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/plan"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/policy"
-	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/topology"
 )
 
 // A Ledger keeps its counts current as facts change, so a decision does not grow with the cluster.
@@ -27,13 +27,7 @@ type Ledger struct {
 	stale map[*Namespace]bool
 	// podsByNode lists the counted pods, to recount them when their node's labels change.
 	podsByNode map[string][]*pod
-	// nodesByHostname goes by the label, which need not be the node's name.
-	nodesByHostname map[string][]*model.Node
-	// searchOrder has the nodes in the order in which they were set, with some that have since changed or gone.
-	// searched says how many of those each search has ruled out.
-	searchOrder []*model.Node
-	searched    map[searchKey]int
-	topologies  topology.Cache
+	nodes      nodeindex.Index
 	// reservedVolumes is by the claim that each names, and availableVolumes by storage class.
 	reservedVolumes  map[types.NamespacedName][]*model.Volume
 	availableVolumes map[string][]*model.Volume
@@ -83,7 +77,7 @@ type Namespace struct {
 func New() *Ledger {
 	return &Ledger{
 		namespaces: map[string]*Namespace{}, stale: map[*Namespace]bool{}, reservations: map[model.Token]*reservation{},
-		joining: map[string]joiningNode{}, loads: map[netip.Addr]int{}, searched: map[searchKey]int{},
+		joining: map[string]joiningNode{}, loads: map[netip.Addr]int{},
 		cluster: clusterPolicies{states: map[*policy.Policy]*policyState{}, unseen: map[string]bool{}},
 	}
 }
@@ -301,15 +295,4 @@ func Policies(l *Ledger) (all []*policy.Policy) {
 }
 
 // Nodes yields every node, in no order.
-func Nodes(l *Ledger) iter.Seq[*model.Node] {
-	return func(yield func(*model.Node) bool) {
-		if l.namespaces[""] == nil {
-			return
-		}
-		for _, fact := range l.namespaces[""].facts[model.Nodes] {
-			if n, ok := fact.(*model.NodeFact); ok && !yield(n.Node) {
-				return
-			}
-		}
-	}
-}
+func Nodes(l *Ledger) iter.Seq[*model.Node] { return l.nodes.All() }

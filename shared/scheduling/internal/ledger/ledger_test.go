@@ -105,7 +105,7 @@ func TestALedgerDependsOnlyOnWhatIsTrueNow(t *testing.T) {
 		fixture.Equal(
 			t,
 			"entries left when all is deleted",
-			len(h.namespaces)+len(h.podsByNode)+len(h.nodesByHostname)+len(h.stale)+h.byAge.Len(),
+			len(h.namespaces)+len(h.podsByNode)+len(slices.Collect(h.nodes.All()))+len(h.stale)+h.byAge.Len(),
 			0,
 		)
 	})

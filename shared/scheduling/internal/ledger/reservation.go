@@ -106,7 +106,7 @@ func (l *Ledger) release(r *reservation) {
 	}
 	r.entry.erase()
 	for _, s := range r.selections {
-		s.add(s.unbound, r.confinedTo, -1)
+		s.AddUnbound(r.confinedTo, -1)
 	}
 	delete(l.reservations, r.Token)
 	l.byAge.Remove(r.byAge)

@@ -1,75 +1,28 @@
 package ledger
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/podrules"
 )
 
 // maxSelections bounds the work for a pod that changes. Past it, a namespace's least recently used selection goes.
 const maxSelections = 128
 
-// A podTerm is the pods that a spread constraint, or a term of pod affinity or anti-affinity, is about.
-type podTerm struct {
-	// namespaces is nil for all.
-	namespaces []string
-	selector   labels.Selector
-}
-
-func (t podTerm) covers(namespace string) bool {
-	return t.namespaces == nil || slices.Contains(t.namespaces, namespace)
-}
-
-// A selection counts the live pods and the reservations that match some terms. The pods of the terms' namespaces are
-// gone through once, and the counts then follow their changes.
+// A selection goes through the pods of its terms' namespaces once, and then follows their changes.
 type selection struct {
-	key   string
-	terms []podTerm
-	// matchAll is false if one term is enough.
-	matchAll bool
-
-	total int
-	// bound is by node, and unbound by the name of the group that the pods are confined to, which is empty for none.
-	bound, unbound map[string]int
-}
-
-func (s *selection) matches(namespace string, set labels.Labels) bool {
-	for _, t := range s.terms {
-		if matches := t.covers(namespace) && t.selector.Matches(set); matches != s.matchAll {
-			return matches
-		}
-	}
-	return s.matchAll
-}
-
-// add takes 1 or -1.
-func (s *selection) add(counts map[string]int, key string, n int) {
-	s.total += n
-	if counts[key] += n; counts[key] == 0 {
-		delete(counts, key)
-	}
-}
-
-func (s *selection) addPod(p *pod, n int) {
-	switch shared := p.Shared(); {
-	case !shared.Live || !s.matches(shared.Namespace, p.Labels()):
-	case shared.Weakened:
-		s.add(s.unbound, "", n)
-	case p.NodeName() == "":
-		s.add(s.unbound, shared.Group, n)
-	default:
-		s.add(s.bound, p.NodeName(), n)
-	}
+	*podrules.Selection
+	key string
 }
 
 // selection returns the counts for the terms of a pod in this namespace.
-func (ns *Namespace) selection(namespace string, terms []podTerm, matchAll bool) *selection {
-	l, keeper, key := ns.ledger, ns, fmt.Sprint(matchAll)
+func (ns *Namespace) selection(namespace string, terms []podrules.Term, matchAll bool) *selection {
+	l, keeper, key := ns.ledger, ns, podrules.SelectionKey(terms, matchAll)
 	for _, t := range terms {
-		// The selectors of all pods and of none have the same text.
-		key += fmt.Sprintln(t.namespaces == nil, t.namespaces, t.selector.Empty(), t.selector)
-		if !slices.Equal(t.namespaces, []string{namespace}) {
+		if !t.OnlyIn(namespace) {
 			keeper = l.ensureNamespace("")
 		}
 	}
@@ -79,11 +32,11 @@ func (ns *Namespace) selection(namespace string, terms []podTerm, matchAll bool)
 		return s
 	}
 
-	s := &selection{key: key, terms: terms, matchAll: matchAll, bound: map[string]int{}, unbound: map[string]int{}}
+	s := &selection{podrules.NewSelection(terms, matchAll), key}
 	for name, other := range l.namespaces {
-		if slices.ContainsFunc(terms, func(t podTerm) bool { return t.covers(name) }) {
+		if slices.ContainsFunc(terms, func(t podrules.Term) bool { return t.Covers(name) }) {
 			for p := range other.pods() {
-				s.addPod(p, 1)
+				s.AddPod(&p.Pod, 1)
 			}
 		}
 	}
@@ -91,6 +44,21 @@ func (ns *Namespace) selection(namespace string, terms []podTerm, matchAll bool)
 		keeper.selections = slices.Delete(keeper.selections, 0, 1)
 	}
 	return s
+}
+
+// Selected leaves out any pod or reservation that the ledger already has for this pod.
+func (a *admission) Selected(terms []podrules.Term, matchAll bool) (_ *podrules.Selection, undo func()) {
+	s := a.ns.selection(a.Pod.Namespace, terms, matchAll)
+	add := func(n int) {
+		if p := a.ns.pod(a.Pod.Name); p != nil {
+			s.AddPod(&p.Pod, n)
+		}
+		if r := cmp.Or(a.ns.named[a.Pod.Name], a.earlier); r != nil && slices.Contains(r.selections, s) {
+			s.AddUnbound(r.confinedTo, n)
+		}
+	}
+	add(-1)
+	return s.Selection, func() { add(1) }
 }
 
 // eachSelection visits those that may match a pod of the namespace.
@@ -111,8 +79,8 @@ func (r *reservation) addToSelections(set labels.Set, required bool) {
 		r.confinedTo = r.Group
 	}
 	r.namespace.eachSelection(func(s *selection) {
-		if s.matches(r.Namespace, set) {
-			s.add(s.unbound, r.confinedTo, 1)
+		if s.Matches(r.Namespace, set) {
+			s.AddUnbound(r.confinedTo, 1)
 			r.selections = append(r.selections, s)
 		}
 	})

@@ -1,4 +1,4 @@
-package ledger
+package podrules
 
 import (
 	"cmp"
@@ -25,8 +25,8 @@ func requiredPodTerms(pod *corev1.Pod) (affinity, antiAffinity []corev1.PodAffin
 
 // podTerm merges the label keys into the selector, as the API server does only after admission. The ledger knows no
 // namespace's labels, so the caller says whether a namespace selector is taken to match.
-func (c *ruleCheck) podTerm(term corev1.PodAffinityTerm, namespacesMatch bool) podTerm {
-	t := podTerm{namespaces: append([]string{}, term.Namespaces...)}
+func (c *check) podTerm(term corev1.PodAffinityTerm, namespacesMatch bool) Term {
+	t := Term{namespaces: append([]string{}, term.Namespaces...)}
 	switch s := term.NamespaceSelector; {
 	case s == nil && len(term.Namespaces) == 0:
 		t.namespaces = []string{c.Pod.Namespace}
@@ -50,25 +50,9 @@ func (c *ruleCheck) podTerm(term corev1.PodAffinityTerm, namespacesMatch bool) p
 	return t
 }
 
-// selected returns the pods that match, without any pod or reservation that the ledger already has for this one.
-// The caller must undo that.
-func (c *ruleCheck) selected(terms []podTerm, matchAll bool) (s *selection, undo func()) {
-	s = c.ns.selection(c.Pod.Namespace, terms, matchAll)
-	add := func(n int) {
-		if p := c.ns.pod(c.Pod.Name); p != nil {
-			s.addPod(p, n)
-		}
-		if r := cmp.Or(c.ns.named[c.Pod.Name], c.earlier); r != nil && slices.Contains(r.selections, s) {
-			s.add(s.unbound, r.confinedTo, n)
-		}
-	}
-	add(-1)
-	return s, func() { add(1) }
-}
-
 // checkAntiAffinity does not go by which zones are taken just now, since a pod that has no node yet may take any.
-func (c *ruleCheck) checkAntiAffinity(terms []corev1.PodAffinityTerm) {
-	var byHostname []podTerm
+func (c *check) checkAntiAffinity(terms []corev1.PodAffinityTerm) {
+	var byHostname []Term
 	for _, term := range terms {
 		if term.TopologyKey == corev1.LabelHostname {
 			byHostname = append(byHostname, c.podTerm(term, true))
@@ -79,24 +63,24 @@ func (c *ruleCheck) checkAntiAffinity(terms []corev1.PodAffinityTerm) {
 	if len(byHostname) == 0 {
 		return
 	}
-	s, undo := c.selected(byHostname, false)
+	s, undo := c.Pods.Selected(byHostname, false)
 	defer undo()
 	if where := c.fullDomain(s, 1); where != "" {
-		c.shortage = cmp.Or(c.shortage, c.groupName()+" has too few nodes in "+where+" for its pod anti-affinity")
+		c.Shortage = cmp.Or(c.Shortage, c.groupName()+" has too few nodes in "+where+" for its pod anti-affinity")
 	}
 }
 
 // checkAffinity looks for a pod that matches every term, as the scheduler does, in a domain where the group has a node.
-func (c *ruleCheck) checkAffinity(terms []corev1.PodAffinityTerm, onlyRule bool) {
+func (c *check) checkAffinity(terms []corev1.PodAffinityTerm, onlyRule bool) {
 	if len(terms) == 0 {
 		return
 	}
 	var keys []string
-	var wanted []podTerm
+	var wanted []Term
 	for _, term := range terms {
 		keys, wanted = append(keys, term.TopologyKey), append(wanted, c.podTerm(term, false))
 	}
-	sameNode, query := slices.Contains(keys, corev1.LabelHostname), topology.Query{NodeQuery: c.nodes}
+	sameNode, query := slices.Contains(keys, corev1.LabelHostname), topology.Query{NodeQuery: c.Query}
 	if query.Needed = slices.Concat(keys, c.hardKeys); !sameNode {
 		query.Keys = keys
 	}
@@ -104,26 +88,26 @@ func (c *ruleCheck) checkAffinity(terms []corev1.PodAffinityTerm, onlyRule bool)
 	if !sameNode {
 		c.choices = append(c.choices, domainChoice{t, math.MaxInt32})
 	}
-	if t.FeasibleIn[c.group] == 0 || t.Outside[c.group] == 0 || !sameNode && t.LackedBy(c.group) == "" {
+	if t.FeasibleIn[c.Group] == 0 || t.Outside[c.Group] == 0 || !sameNode && t.LackedBy(c.Group) == "" {
 		return
 	}
 
-	s, undo := c.selected(wanted, true)
+	s, undo := c.Pods.Selected(wanted, true)
 	defer undo()
 	inReach := false
 	for name := range s.bound {
-		node := c.ns.Node(name)
+		node := c.Nodes.Node(name)
 		if node == nil {
 			continue
 		}
 		domain, ok := t.DomainOf(node)
-		inReach = ok && t.Domains[domain].FeasibleIn[c.group] > 0 && (!sameNode || t.Takes(node, c.group))
+		inReach = ok && t.Domains[domain].FeasibleIn[c.Group] > 0 && (!sameNode || t.Takes(node, c.Group))
 		// One matching pod is enough, unless another rule may keep the pod away from that one.
 		if inReach == onlyRule {
 			break
 		}
 	}
 	if !inReach {
-		c.conflict = cmp.Or(c.conflict, c.groupName()+" has no node beside a pod that its pod affinity asks for")
+		c.Conflict = cmp.Or(c.Conflict, c.groupName()+" has no node beside a pod that its pod affinity asks for")
 	}
 }
