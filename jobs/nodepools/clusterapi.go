@@ -121,7 +121,7 @@ func (c clusterAPI) read(ctx context.Context, reader cluster.Reader) (p pools, e
 	if p.Machines, err = readMachines(ctx, reader, version, c.Namespace, c.Name); err != nil {
 		return p, err
 	}
-	hasMachines := assignMachines(p.Machines, all)
+	machineCounts := assignMachines(p.Machines, all)
 	templates := infrastructureTemplates{reader: reader, namespace: c.Namespace}
 	for _, s := range all {
 		pool := s.pool(owner)
@@ -130,9 +130,9 @@ func (c clusterAPI) read(ctx context.Context, reader cluster.Reader) (p pools, e
 			if err != nil {
 				pool.Undescribed = "its infrastructure template cannot be read: " + err.Error()
 			}
-			s.fill(&pool, template, hasMachines[s.poolName] > 0)
+			s.fill(&pool, template, machineCounts[s.poolName] > 0)
 			// A node with no Machine would look like a machine that never came, and be given back with no drain.
-			pool.Unobserved = pool.Unobserved || len(s.Status.NodeRefs) > hasMachines[s.poolName]
+			pool.Unobserved = pool.Unobserved || len(s.Status.NodeRefs) > machineCounts[s.poolName]
 		}
 		p.Pools = append(p.Pools, pool)
 	}
@@ -167,19 +167,19 @@ func controllerOf(object metav1.Object) metav1.OwnerReference {
 }
 
 // assignMachines goes by a Machine's owner if that is a pool, and else by the label that names its MachineDeployment.
-func assignMachines(machines []scheduling.Machine, all []*scalable) (hasMachines map[string]int) {
+func assignMachines(machines []scheduling.Machine, all []*scalable) (machineCounts map[string]int) {
 	type key struct{ kind, name string }
 	names := map[key]string{}
 	for _, s := range all {
 		names[key{s.kind, s.Metadata.Name}] = s.poolName
 	}
-	hasMachines = map[string]int{}
+	machineCounts = map[string]int{}
 	for i := range machines {
 		m, owner := &machines[i], controllerOf(&machines[i])
 		m.Pool = cmp.Or(names[key{owner.Kind, owner.Name}], names[key{machineDeployment, m.Labels[deploymentLabel]}])
-		hasMachines[m.Pool]++
+		machineCounts[m.Pool]++
 	}
-	return hasMachines
+	return machineCounts
 }
 
 func (s *scalable) pool(owner *capiCluster) scheduling.MachinePool {

@@ -14,7 +14,7 @@
 //	lbip.go       Balancer.Reconcile             lbip       each node's load-balancer address
 //	typha.go      TyphaRule.Size                 typha      Typha's replicas
 //
-// Those domains are built from thirteen more packages. Each of these imports only those above it:
+// Those domains are built from more packages. Each of these imports only those above it:
 //
 //	plan        what every planner returns: writes, and findings to report to the user (plan.go)
 //	sequence    maps slots 0, 1, 2... to groups, so that the first n slots are the right split of n pods
@@ -28,7 +28,11 @@
 //	scaledown   the slots that keep pods split and spread as the last ones go
 //	topology    how many of a group's nodes are in each zone, or other domain
 //	podpatch    what a placed pod gets, and how that is taken out again
+//	nodeindex   whether a group has a node that suits a pod, without a search for each pod
+//	podrules    what sending a pod to a group does to its own spread, affinity and anti-affinity
+//	marks       the fallbacks that a status lists
 //	savings     what a policy's pods request and cost (savings.go)
+//	status      a policy's counts and conditions
 //
 // To follow one pod, start at Admit in internal/ledger/admit.go. A Ledger counts which slots the pods of each policy
 // hold. Admit finds the new pod's policy, gives the pod the earliest free slot, reserves that slot until the watch

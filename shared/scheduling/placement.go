@@ -1,13 +1,16 @@
 package scheduling
 
-import "github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/rebalance"
+import (
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/rebalance"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/status"
+)
 
 // A PlacementSnapshot, its settings and the last run's memory give a PlacementPlan.
 type (
 	PlacementSnapshot = rebalance.Snapshot
 	PlacementSettings = rebalance.Settings
 	PlacementPlan     = rebalance.Plan
-	PolicyStatus      = rebalance.PolicyStatus
+	PolicyStatus      = status.PolicyStatus
 
 	PlacementMemory = rebalance.Memory
 	MoveRecord      = rebalance.MoveRecord

@@ -129,19 +129,31 @@ func (r *Rules) CanRunTwice(pod *model.PodInfo) bool {
 	})
 }
 
-// doNotDisrupt reads Karpenter's annotation, in which a duration counts from the pod's start. A value that Karpenter
-// cannot read holds for ever, since someone meant to protect the pod.
+// readDoNotDisrupt reads Karpenter's annotation, in which a duration counts from the pod's start. A value that
+// Karpenter cannot read holds for ever, since someone meant to protect the pod.
+func readDoNotDisrupt(annotations map[string]string) (duration time.Duration, forEver bool) {
+	value, has := annotations[api.DoNotDisruptAnnotation]
+	duration, err := time.ParseDuration(strings.TrimSpace(value))
+	return duration, has && err != nil && !model.Annotated(annotations, api.DoNotDisruptAnnotation, "false")
+}
+
 func (r *Rules) doNotDisrupt(pod *model.PodInfo) bool {
-	value, has := pod.Annotations[api.DoNotDisruptAnnotation]
-	if duration, err := time.ParseDuration(strings.TrimSpace(value)); err == nil {
-		end := time.Unix(pod.Started, 0).UTC().Add(duration)
-		running := pod.Started != 0 && r.now.Before(end)
-		if running && (r.expiry.IsZero() || end.Before(r.expiry)) {
-			r.expiry = end
-		}
-		return duration > 0 && (pod.Started == 0 || running)
+	duration, forEver := readDoNotDisrupt(pod.Annotations)
+	if duration <= 0 {
+		return forEver
 	}
-	return has && !model.Annotated(pod.Annotations, api.DoNotDisruptAnnotation, "false")
+	end := time.Unix(pod.Started, 0).UTC().Add(duration)
+	running := pod.Started != 0 && r.now.Before(end)
+	if running && (r.expiry.IsZero() || end.Before(r.expiry)) {
+		r.expiry = end
+	}
+	return pod.Started == 0 || running
+}
+
+// PinsForEver reports annotations with which a pod is not evicted, however long it has run.
+func PinsForEver(annotations map[string]string) bool {
+	_, forEver := readDoNotDisrupt(annotations)
+	return forEver || model.Annotated(annotations, api.SafeToEvictAnnotation, "false")
 }
 
 // sharedDisk names a claim that would stay attached to the pod's node, so that a successor could start on no other.

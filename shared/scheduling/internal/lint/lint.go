@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/disruption"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/model"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/plan"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/policy"
@@ -178,8 +179,11 @@ func (l *policyLinter) checkPinning() {
 		if g.Pod == nil || !l.Rebalance {
 			continue
 		}
-		noDisrupt, has := g.Pod.Annotations[api.DoNotDisruptAnnotation]
-		if g.Pod.Annotations[api.SafeToEvictAnnotation] == "false" || has && noDisrupt != "false" {
+		annotations := map[string]string{}
+		for key, value := range g.Pod.Annotations {
+			annotations[key] = string(value)
+		}
+		if disruption.PinsForEver(annotations) {
 			l.reportf(Warning, "GroupPinsPods",
 				"group %s marks its pods as not to be evicted, so rebalancing never moves one out of it", g.Name)
 		}

@@ -240,6 +240,18 @@ func TestTheCommandAndTheWebhookFindTheSame(t *testing.T) {
 				evictions: EvictionsAllowed},
 			[]string{"warning a GroupPinsPods: group spot marks its pods as not to be evicted"},
 		},
+		"a group that pins its pods, in other letters": {
+			cluster{policies: one("rebalance: true, " + strings.Replace(halves, "name: spot,",
+				`name: spot, pod: {annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "False"}},`, 1)),
+				evictions: EvictionsAllowed},
+			[]string{"warning a GroupPinsPods: group spot marks its pods as not to be evicted"},
+		},
+		"a group that pins its pods for a while": {
+			cluster{policies: one("rebalance: true, " + strings.Replace(halves, "name: spot,",
+				`name: spot, pod: {annotations: {karpenter.sh/do-not-disrupt: 30m}},`, 1)),
+				evictions: EvictionsAllowed},
+			nil,
+		},
 		"no need for evictions": {cluster{policies: one(halves), evictions: EvictionsRefused}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {

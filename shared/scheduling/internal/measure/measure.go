@@ -13,11 +13,12 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/plan"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/rebalance"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/status"
 )
 
 // A Measurement is the part of a plan that describes its policies.
 type Measurement struct {
-	Policies []rebalance.PolicyStatus
+	Policies []status.PolicyStatus
 	Activity []rebalance.Activity
 	Now      time.Time
 }
@@ -100,15 +101,15 @@ func (m Measurement) Metrics(last api.PlacementMetrics, moves []Move) api.Placem
 	return metrics
 }
 
-func ofPolicy(name string, status rebalance.PolicyStatus, activity []rebalance.Activity) api.PolicyMetrics {
-	p := api.PolicyMetrics{Name: name, Namespace: status.Namespace}
-	if balanced := meta.FindStatusCondition(status.Conditions, "Balanced"); balanced != nil {
+func ofPolicy(name string, of status.PolicyStatus, activity []rebalance.Activity) api.PolicyMetrics {
+	p := api.PolicyMetrics{Name: name, Namespace: of.Namespace}
+	if balanced := meta.FindStatusCondition(of.Conditions, "Balanced"); balanced != nil {
 		p.State = balanced.Reason
 	}
-	if s := status.Savings; s != nil {
+	if s := of.Savings; s != nil {
 		p.Saving, p.WantedSaving = amount(s.Saving), amount(s.WantedSaving)
 	}
-	if audit := status.Audit; audit != nil {
+	if audit := of.Audit; audit != nil {
 		p.Audit, p.WouldMove, p.Unsuited = true, audit.WouldMove, audit.UnsuitedWorkloads
 	}
 	for _, a := range activity {

@@ -16,12 +16,13 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/api/podsplit"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/rebalance"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/status"
 )
 
 var now = time.Unix(1_000_000, 0)
 
-func policyWith(namespace, name, state string, groups ...podsplit.GroupStatus) rebalance.PolicyStatus {
-	p := rebalance.PolicyStatus{Kind: "PodSplit", Namespace: namespace, Name: name}
+func policyWith(namespace, name, state string, groups ...podsplit.GroupStatus) status.PolicyStatus {
+	p := status.PolicyStatus{Kind: "PodSplit", Namespace: namespace, Name: name}
 	if namespace == "" {
 		p.Kind = "ClusterPodSplit"
 	}
@@ -51,7 +52,7 @@ func TestAPolicysNamespacesAreSummedAndItsMovesGoOn(t *testing.T) {
 		{Name: name, Moves: map[api.MoveOutcome]int{api.MoveEvicted: 5, api.MoveUndone: -1, "unknown": 1}},
 		{Name: "podsplit/shop/deleted", Moves: map[api.MoveOutcome]int{api.MoveEvicted: 1}},
 	}}
-	got := Measurement{[]rebalance.PolicyStatus{p}, []rebalance.Activity{part, part}, now}.Metrics(last, []Move{
+	got := Measurement{[]status.PolicyStatus{p}, []rebalance.Activity{part, part}, now}.Metrics(last, []Move{
 		{name, api.MoveEvicted}, {name, api.MoveFailed},
 		{"podsplit/shop/deleted", api.MoveUndone}, {"", api.MoveUndone},
 	})
@@ -103,7 +104,7 @@ func TestAFallbackLastsUntilItsGroupHasItsPodsBack(t *testing.T) {
 				Policy:      corev1.ObjectReference{Kind: p.Kind, Namespace: "shop", Name: "web"},
 				Overflowing: c.overflowing,
 			}
-			last = Measurement{[]rebalance.PolicyStatus{p}, []rebalance.Activity{activity}, now}.Metrics(last, nil)
+			last = Measurement{[]status.PolicyStatus{p}, []rebalance.Activity{activity}, now}.Metrics(last, nil)
 			if got := last.Policies[0].Groups[0].Fallback; got != r.want {
 				t.Errorf("%s, run %d: got %t", about, i, got)
 			}

@@ -24,7 +24,7 @@ func (p *policyPlanner) audit() {
 			current = append(current, pod)
 		}
 	}
-	audit, unsuited := p.sum.status.Audit, p.auditor.Unsuited(p.sum.policy, append(current, old...), p.ns.Workload)
+	audit, unsuited := p.sum.Status.Audit, p.auditor.Unsuited(p.sum.Policy, append(current, old...), p.ns.Workload)
 	audit.UnsuitedWorkloads += len(unsuited)
 	audit.Unsuited = append(audit.Unsuited, unsuited[:min(len(unsuited), podsplit.MaxUnsuited-len(audit.Unsuited))]...)
 }

@@ -71,11 +71,11 @@ func (p *policyPlanner) markOf(w *workload, group int) podsplit.Fallback {
 	if p.policy.ClusterWide() {
 		f.Namespace = p.namespace
 	}
-	return cmp.Or(p.sum.marks[marks.KeyOf(f)], f)
+	return cmp.Or(p.sum.Marks[marks.KeyOf(f)], f)
 }
 
 func (p *policyPlanner) addMark(w *workload, f podsplit.Fallback) {
-	p.sum.marks[marks.KeyOf(f)], w.newMark, p.sum.newMark = f, true, true
+	p.sum.Marks[marks.KeyOf(f)], w.newMark, p.sum.NewMark = f, true, true
 	p.before(f.Until.Time)
 }
 
@@ -91,7 +91,7 @@ func (p *policyPlanner) readMarks() {
 			f.Namespace, f.Workload = own.Namespace, own.Workload
 			p.stored = append(p.stored, f)
 			if f.Until.After(own.Until.Time) && (w.fallsBack() || p.before(f.Until.Time)) {
-				p.sum.marks[marks.KeyOf(f)] = f
+				p.sum.Marks[marks.KeyOf(f)] = f
 			}
 		}
 	}
@@ -100,36 +100,6 @@ func (p *policyPlanner) readMarks() {
 // unavailable goes by the stored status, as admission does.
 func (p *policyPlanner) unavailable(w *workload, group int) bool {
 	return p.policy.Unavailable(p.namespace, w.name, group, p.Now)
-}
-
-// keepActiveMarks comes before any part, since a workload whose pods have just been deleted has none for a moment.
-func (s *summary) keepActiveMarks() {
-	if s.policy.FallbackAfter == nil || s.policy.Audit {
-		return
-	}
-	for _, f := range s.policy.Status.Fallbacks {
-		if s.before(f.Until.Time) && f.Workload != podsplit.AllWorkloads &&
-			s.policy.GroupNamed(f.Group) != policy.NoGroup {
-			s.marks[marks.KeyOf(f)] = f
-		}
-	}
-}
-
-// fallbacks lists the marks for the status.
-func (s *summary) fallbacks() []podsplit.Fallback {
-	list := s.marks.List(s.policy.ClusterWide(), s.Now)
-	kept := map[marks.Key]bool{}
-	for _, f := range list {
-		if s.before(f.Until.Time) {
-			kept[marks.KeyOf(f)] = true
-		}
-	}
-	for _, f := range s.policy.Status.Fallbacks {
-		if s.Now.Before(f.Until.Time) && !kept[marks.KeyOf(f)] && !s.policy.Audit {
-			s.after(time.Second) // pods can move there once admission has seen that this has ended early
-		}
-	}
-	return list
 }
 
 func (p *policyPlanner) overdue(pod *pod) bool {
@@ -158,7 +128,7 @@ func (p *policyPlanner) updateMark(w *workload, group int, waiting []*pod) bool 
 		f.NoRoom = !p.hasRoom(waiting[0], group)
 		p.addMark(w, f)
 	case forgotten || f.NoRoom && len(waiting) == 0 && p.hasRoomAgain(w, group):
-		delete(p.sum.marks, marks.KeyOf(f))
+		delete(p.sum.Marks, marks.KeyOf(f))
 	default:
 		return active
 	}

@@ -9,6 +9,9 @@ import (
 )
 
 func (p *planner) nodesOfGroups(of *policy.Policy) policy.GroupNodes {
+	if of.Problem != "" {
+		return policy.GroupNodes{}
+	}
 	var key strings.Builder
 	for _, g := range of.Groups {
 		fmt.Fprintln(&key, g.Outside, g.Selector)

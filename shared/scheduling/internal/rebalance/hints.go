@@ -6,6 +6,7 @@ import (
 
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/model"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/podpatch"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/status"
 )
 
 // scopeHint is empty unless most workloads have one pod, so that the policy hardly splits anything.
@@ -45,7 +46,7 @@ func (p *policyPlanner) ownRulesHint() string {
 }
 
 // findWeakened finds the pods that admission gave preferred affinity in place of required.
-func (p *policyPlanner) findWeakened(found *examples) {
+func (p *policyPlanner) findWeakened(found *status.Examples) {
 	if !p.policy.Required || p.policy.Audit {
 		return
 	}
@@ -58,19 +59,19 @@ func (p *policyPlanner) findWeakened(found *examples) {
 				reasons[pod.Template] = why
 			}
 			if why != "" {
-				found.add(fmt.Sprintf("pod %s%s, since %s", pod.Name, p.where(), why))
+				found.Add(fmt.Sprintf("pod %s%s, since %s", pod.Name, p.where(), why))
 			}
 		}
 	}
 }
 
 // findIgnoredWeights finds the workloads that are split by the policy's weights, although they have their own.
-func (p *policyPlanner) findIgnoredWeights(found *examples) {
+func (p *policyPlanner) findIgnoredWeights(found *status.Examples) {
 	for _, w := range p.workloads {
 		i := slices.IndexFunc(w.pods, func(pod *pod) bool { return pod.Shared().Weights != p.policy.Weights })
 		if i >= 0 {
 			_, err := p.policy.WithWeights(w.pods[i].Shared().Weights)
-			found.add(fmt.Sprintf("%s, since %v", p.qualified(w), err))
+			found.Add(fmt.Sprintf("%s, since %v", p.qualified(w), err))
 		}
 	}
 }

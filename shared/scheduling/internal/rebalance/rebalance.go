@@ -42,8 +42,8 @@ func (p *policyPlanner) rebalance(s *split) {
 		}
 	case !p.AllowEvictions:
 		p.blockf("the chart does not allow evictions")
-	case p.sum.closed && record.Moved == 0 && !s.regrouped:
-		if p.sum.nextWindow.IsZero() {
+	case p.sum.Closed && record.Moved == 0 && !s.regrouped:
+		if p.sum.NextWindow.IsZero() {
 			p.blockf("no window ever opens")
 		}
 	case p.WebhookDown != "":

@@ -16,6 +16,7 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/plan"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/policy"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/savings"
+	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/status"
 )
 
 // Settings say what the placement job may do.
@@ -33,7 +34,7 @@ type Settings struct {
 // The job's actions, besides plan.Evict and plan.Delete.
 const (
 	// WriteStatus patches a PodSplit's status.
-	WriteStatus = "status"
+	WriteStatus = status.Write
 	// Renumber patches a pod's annotations.
 	Renumber = "renumber"
 	// Release takes a pod from its ReplicaSet, so that its successor comes first.
@@ -58,7 +59,7 @@ type Memory struct {
 // A Plan is what the placement job would do.
 type Plan struct {
 	plan.Plan
-	Policies []PolicyStatus
+	Policies []status.PolicyStatus
 	Memory   Memory
 	// Degraded says that a policy asks for what cannot be done.
 	Degraded bool
@@ -102,7 +103,7 @@ type planner struct {
 type policyPlanner struct {
 	*planner
 	*part
-	sum       *summary
+	sum       *status.Summary
 	ns        *ledger.Namespace
 	workloads []*workload
 	splits    []*split
@@ -123,7 +124,7 @@ type policyPlanner struct {
 // Reconcile plans for every policy, and leaves the snapshot as it was.
 func (s *Snapshot) Reconcile(settings Settings, memory Memory) Plan {
 	all := &planner{Settings: settings, snapshot: s, previous: memory, groupNodes: map[string]policy.GroupNodes{}}
-	all.Now, all.Policies = all.Now.Truncate(time.Second), []PolicyStatus{}
+	all.Now, all.Policies = all.Now.Truncate(time.Second), []status.PolicyStatus{}
 	all.Memory = Memory{
 		map[string]MoveRecord{}, map[string]ProbeRecord{}, map[string]RefusalRecord{}, map[string]time.Time{},
 	}
@@ -154,7 +155,10 @@ func (s *Snapshot) Reconcile(settings Settings, memory Memory) Plan {
 
 // planPolicy plans each part on its own, and reports them together.
 func (p *planner) planPolicy(whole *policy.Policy) {
-	sum, planned := p.newSummary(whole), map[string]bool{}
+	sum, planned := status.New(status.Input{
+		Policy: whole, Nodes: p.nodesOfGroups(whole),
+		Plan: &p.Plan.Plan, Now: p.Now, AllowEvictions: p.AllowEvictions, Before: p.before,
+	}), map[string]bool{}
 	for _, each := range p.snapshot.partsOf(whole) {
 		part := &policyPlanner{planner: p, part: each, sum: sum, underWay: map[string]bool{}}
 		part.ns, part.keyPrefix = ledger.NamespaceOf(p.snapshot.Ledger, each.namespace), keyPrefix(each.id, whole)
@@ -164,22 +168,22 @@ func (p *planner) planPolicy(whole *policy.Policy) {
 	if !whole.Audit {
 		p.carryOverAbsent(whole, planned)
 	}
-	sum.report()
+	waiting, degraded := sum.Report()
+	p.Policies, p.Waiting, p.Degraded = append(p.Policies, sum.Status), p.Waiting+waiting, p.Degraded || degraded
 }
 
 func (p *policyPlanner) plan() {
 	writes, findings := len(p.Writes), len(p.Findings)
 	p.groupPods(p.pods)
-	missing := p.count()
-	var waiting map[string]int
+	found := p.count()
 	if p.policy.Audit {
 		p.audit()
 	} else {
 		p.act()
-		waiting = p.countWaiting()
+		found.Waiting = p.countWaiting()
 	}
-	p.noteActivity(missing, waiting, p.Writes[writes:])
-	p.sum.add(p, waiting)
+	p.noteActivity(found.Missing, found.Waiting, p.Writes[writes:])
+	p.summarize(found)
 	for i := findings; i < len(p.Findings); i++ {
 		if f := &p.Findings[i]; f.Object == p.policy.Object {
 			f.Message = p.locate(f.Message)

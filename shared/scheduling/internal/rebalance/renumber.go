@@ -43,24 +43,8 @@ func (p *policyPlanner) renumber(s *split) {
 	if len(pods) == len(s.pods) {
 		p.orderForShrinking(pods, slots)
 	}
-
-	// Pods that the sequence has no slot for come after all others. Those that already do keep their slots.
-	held, next := map[int]bool{}, 0
-	for _, slot := range slots {
-		next = max(next, slot+1)
-	}
+	scaledown.NumberTheRest(slots, at, len(s.pods))
 	for i, pod := range pods {
-		if slots[i] == sequence.NoSlot && pod.slot >= next && !held[pod.slot] {
-			slots[i], held[pod.slot] = pod.slot, true
-		}
-	}
-	next = max(next, len(s.pods)-1)
-	for i, pod := range pods {
-		for ; slots[i] == sequence.NoSlot && next < sequence.MaxSlots; next++ {
-			if !held[next] {
-				slots[i] = next
-			}
-		}
 		p.writeSlot(pod, slots[i])
 	}
 }

@@ -72,7 +72,7 @@ func (p *policyPlanner) countWaiting() map[string]int {
 
 func (p *policyPlanner) waitsForOurAffinity(pod *pod) bool {
 	original := podpatch.Strip(pod.Object())
-	if !original.HadRequired() || pod.group == policy.NoGroup || p.sum.nodes.Counts[pod.group] == 0 {
+	if !original.HadRequired() || pod.group == policy.NoGroup || p.sum.Nodes.Counts[pod.group] == 0 {
 		return original.HadRequired()
 	}
 	own := model.Constraints{NodeAffinity: original.NodeAffinity(), Tolerations: original.Tolerations}

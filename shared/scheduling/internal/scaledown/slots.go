@@ -76,3 +76,25 @@ func freeByBorrower(lent map[int]int, taken map[int]bool) (free map[int][]int) {
 	}
 	return free
 }
+
+// NumberTheRest is for the pods that Slots has none for, in a split of that size. They come after all others, and those
+// that already do keep their slots.
+func NumberTheRest(slots []int, at func(pod int) (group, slot int), size int) {
+	held, next := map[int]bool{}, 0
+	for _, slot := range slots {
+		next = max(next, slot+1)
+	}
+	for i := range slots {
+		if _, own := at(i); slots[i] == sequence.NoSlot && own >= next && !held[own] {
+			slots[i], held[own] = own, true
+		}
+	}
+	next = max(next, size-1)
+	for i := range slots {
+		for ; slots[i] == sequence.NoSlot && next < sequence.MaxSlots; next++ {
+			if !held[next] {
+				slots[i] = next
+			}
+		}
+	}
+}

@@ -1,4 +1,4 @@
-package rebalance
+package status
 
 import (
 	"cmp"
@@ -20,17 +20,6 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/savings"
 )
 
-// A PolicyStatus is a policy of any kind, as it was read.
-type PolicyStatus struct {
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
-	podsplit.Status
-	// These are only a ClusterPodSplit's.
-	Namespaces  int                       `json:"namespaces,omitempty"`
-	FurthestOff []podsplit.WorkloadStatus `json:"furthestOff,omitempty"`
-}
-
 func isFalse(kind, reason, message string) metav1.Condition {
 	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message}
 }
@@ -43,81 +32,81 @@ func trueUnless(fails bool, kind, reason, failure, message string) metav1.Condit
 	return metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: reason}
 }
 
-func (s *summary) conditions() []metav1.Condition {
-	valid := trueUnless(s.policy.Problem != "", "Valid", "Valid", "Invalid", s.policy.Problem)
-	if s.policy.Problem != "" {
+func (s *Summary) conditions() []metav1.Condition {
+	valid := trueUnless(s.Policy.Problem != "", "Valid", "Valid", "Invalid", s.Policy.Problem)
+	if s.Policy.Problem != "" {
 		return []metav1.Condition{valid, isFalse("Balanced", "Invalid", "the policy is skipped")}
 	}
 	var empty []string
-	for _, g := range s.status.Groups {
+	for _, g := range s.Status.Groups {
 		if g.Nodes == 0 {
 			empty = append(empty, g.Name)
 		}
 	}
 	balanced := s.balanced()
 	if balanced.Status == metav1.ConditionFalse {
-		balanced.Message += s.ownRulesHint
+		balanced.Message += s.total.OwnRulesHint
 	}
 	conditions := []metav1.Condition{
 		valid,
-		trueUnless(s.workloads == 0, "PodsMatched", "PodsMatched", "NoPods",
-			"podSelector matches no live pod"+plan.ReasonIf(s.policy.ClusterWide(), " in the selected namespaces")+
+		trueUnless(s.total.Workloads == 0, "PodsMatched", "PodsMatched", "NoPods",
+			"podSelector matches no live pod"+plan.ReasonIf(s.Policy.ClusterWide(), " in the selected namespaces")+
 				", or a policy that comes first places them all"),
 		trueUnless(len(empty) > 0, "NodesMatched", "NodesMatched", "NoNodes",
 			"no node matches "+strings.Join(empty, ", ")),
 		balanced,
 	}
-	if s.policy.Disrupts() {
+	if s.Policy.Disrupts() {
 		conditions = append(conditions, trueUnless(!s.AllowEvictions, "EvictionsAllowed", "Allowed", "NotAllowed",
 			"the policy needs the chart's jobs.placement.allowEvictions, so no pod is evicted or deleted"))
 	}
-	overlap, _ := s.policy.Overlap(s.nodes)
+	overlap, _ := s.Policy.Overlap(s.Nodes)
 	// These are listed only while they are false.
 	return append(conditions, slices.DeleteFunc([]metav1.Condition{
-		isFalse("ScopeSuitable", "OnePodWorkloads", s.scopeHint),
+		isFalse("ScopeSuitable", "OnePodWorkloads", s.total.ScopeHint),
 		isFalse("GroupsDisjoint", "GroupsOverlap", overlap),
-		isFalse("WindowsValid", "InvalidWindow", s.policy.WindowProblem),
-		isFalse("RequiredAffinity", "AffinityWeakened", s.weakened.describe("of the pods only prefer their group")),
+		isFalse("WindowsValid", "InvalidWindow", s.Policy.WindowProblem),
+		isFalse("RequiredAffinity", "AffinityWeakened", s.Weakened.describe("of the pods only prefer their group")),
 		isFalse("WeightsValid", "WeightsIgnored",
-			s.ignoredWeights.describe("of the workloads have "+api.WeightsAnnotation+" that are ignored")),
+			s.IgnoredWeights.describe("of the workloads have "+api.WeightsAnnotation+" that are ignored")),
 	}, func(c metav1.Condition) bool { return c.Message == "" })...)
 }
 
-func (s *summary) balanced() metav1.Condition {
+func (s *Summary) balanced() metav1.Condition {
 	const kind = "Balanced"
-	status, lacking := &s.status, fmt.Sprintf("the groups lack %d of their pods", s.missing)
+	status, lacking := &s.Status, fmt.Sprintf("the groups lack %d of their pods", s.total.Missing)
 	active := slices.IndexFunc(status.Fallbacks, func(f podsplit.Fallback) bool { return s.Now.Before(f.Until.Time) })
-	_, sameNodes := s.policy.Overlap(s.nodes)
+	_, sameNodes := s.Policy.Overlap(s.Nodes)
 	switch {
-	case s.failure != "" && s.policy.Disrupts():
-		return isFalse(kind, "ReplicaFailure", s.failure)
+	case s.total.Failure != "" && s.Policy.Disrupts():
+		return isFalse(kind, "ReplicaFailure", s.total.Failure)
 	case status.Pods == 0:
 		return metav1.Condition{Type: kind, Status: metav1.ConditionUnknown, Reason: "NoPods"}
-	case s.policy.Audit:
-		return trueUnless(s.missing > 0, kind, "Audit", "Audit", lacking+", and the policy is in audit")
+	case s.Policy.Audit:
+		return trueUnless(s.total.Missing > 0, kind, "Audit", "Audit", lacking+", and the policy is in audit")
 	case active >= 0:
 		f := status.Fallbacks[active]
 		return isFalse(kind, "FallingBack",
 			f.Group+" is unavailable to "+marks.Describe(f)+"; status.fallbacks lists all")
-	case s.drains:
+	case s.total.Drains:
 		return isFalse(kind, "Draining", "pods on draining nodes are being replaced")
-	case s.replacing:
+	case s.total.Replacing:
 		return isFalse(kind, "Rebalancing", "some pods are being replaced")
-	case s.pending:
+	case s.total.Pending:
 		return isFalse(kind, "PodsPending", "some pods have no node yet")
 	case sameNodes:
 		return isFalse(kind, "SameNodes", "two groups match the same nodes, so their counts mean nothing")
-	case s.missing == 0 && s.overflow != "":
-		return isFalse(kind, "FallingBack", s.overflow)
-	case s.missing == 0:
+	case s.total.Missing == 0 && s.total.Overflow != "":
+		return isFalse(kind, "FallingBack", s.total.Overflow)
+	case s.total.Missing == 0:
 		return metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: "Balanced"}
-	case s.moving:
+	case s.total.Moving:
 		return isFalse(kind, "Rebalancing", lacking)
-	case !s.nextWindow.IsZero() && s.blocked == "":
-		opens := s.nextWindow.Format(time.RFC3339)
+	case !s.NextWindow.IsZero() && s.total.Blocked == "":
+		opens := s.NextWindow.Format(time.RFC3339)
 		return isFalse(kind, "WaitingForWindow", lacking+", and the next window opens at "+opens)
-	case s.policy.Rebalance:
-		return isFalse(kind, "Blocked", lacking+", but "+cmp.Or(s.blocked, "no pod can move"))
+	case s.Policy.Rebalance:
+		return isFalse(kind, "Blocked", lacking+", but "+cmp.Or(s.total.Blocked, "no pod can move"))
 	}
 	return isFalse(kind, "Unbalanced", lacking+", and rebalancing is off")
 }
@@ -143,44 +132,45 @@ var asFindings = map[string]struct {
 	"NodesMatched/NoNodes":              {"NoNodes", false},
 }
 
-// report adds the conditions, and writes the status if the policy has one and it has changed.
-func (s *summary) report() {
-	object, before, status := s.policy.Object, s.policy.Status, &s.status
-	for _, group := range slices.Sorted(maps.Keys(s.waiting)) {
-		s.Waiting, s.Degraded = s.Waiting+s.waiting[group], true
-		s.Reportf(object, "PodsWaiting",
-			"no node of %s can take %d of the pods that are required to run there", group, s.waiting[group])
+// Report adds the conditions, and writes the status if the policy has one and it has changed. It returns how many pods
+// wait for their group, and whether the policy asks for what cannot be done.
+func (s *Summary) Report() (waiting int, degraded bool) {
+	object, before, status := s.Policy.Object, s.Policy.Status, &s.Status
+	for _, group := range slices.Sorted(maps.Keys(s.total.Waiting)) {
+		waiting, degraded = waiting+s.total.Waiting[group], true
+		s.Plan.Reportf(object, "PodsWaiting",
+			"no node of %s can take %d of the pods that are required to run there", group, s.total.Waiting[group])
 	}
 	status.Summary = s.describe(func(i int) (int, int) { return status.Groups[i].Actual, status.Groups[i].Wanted })
-	savings.Fill(&status.Status, s.policy, s.tallies)
-	status.Fallbacks, status.NextWindow = s.fallbacks(), metav1.NewTime(s.nextWindow)
+	savings.Fill(&status.Status, s.Policy, s.tallies)
+	status.Fallbacks, status.NextWindow = s.fallbacks(), metav1.NewTime(s.NextWindow)
 	for _, c := range s.conditions() {
-		c.ObservedGeneration, c.LastTransitionTime = s.policy.Generation, metav1.NewTime(s.Now)
+		c.ObservedGeneration, c.LastTransitionTime = s.Policy.Generation, metav1.NewTime(s.Now)
 		if old := meta.FindStatusCondition(before.Conditions, c.Type); old != nil && old.Status == c.Status {
 			c.LastTransitionTime = old.LastTransitionTime
 		}
 		status.Conditions = append(status.Conditions, c)
 		if finding, listed := asFindings[c.Type+"/"+c.Reason]; listed {
-			s.Reportf(object, finding.reason, "%s", c.Message)
+			s.Plan.Reportf(object, finding.reason, "%s", c.Message)
 			// With a fallbackTo, a full group is what the policy expects.
-			expected := c.Reason == "FallingBack" && s.policy.Ordered || s.policy.Audit
-			s.Degraded = s.Degraded || finding.degrades && !expected
+			expected := c.Reason == "FallingBack" && s.Policy.Ordered || s.Policy.Audit
+			degraded = degraded || finding.degrades && !expected
 		}
 	}
-	s.Policies = append(s.Policies, *status)
 	stored := podsplit.ClusterStatus{
 		Status: status.Status, Namespaces: status.Namespaces, FurthestOff: status.FurthestOff,
 	}
-	if s.policy.Kind == model.Policies || equality.Semantic.DeepEqual(stored, before) {
-		return
+	if s.Policy.Kind == model.Policies || equality.Semantic.DeepEqual(stored, before) {
+		return waiting, degraded
 	}
 	patch := plan.PatchFor(object.UID)
-	patch.Test("/metadata/generation", s.policy.Generation)
+	patch.Test("/metadata/generation", s.Policy.Generation)
 	patch.Add("/status", stored)
-	s.Writes = append(s.Writes, plan.Write{
-		Object: object, Action: WriteStatus, From: before.Summary, To: status.Summary, Patch: patch.JSON(),
+	s.Plan.Writes = append(s.Plan.Writes, plan.Write{
+		Object: object, Action: Write, From: before.Summary, To: status.Summary, Patch: patch.JSON(),
 		Reason: meta.FindStatusCondition(status.Conditions, "Balanced").Reason,
 		// Once a new fallback is stored, the pods that wait under it can be deleted.
-		Continues: s.newMark && s.AllowEvictions,
+		Continues: s.NewMark && s.AllowEvictions,
 	})
+	return waiting, degraded
 }
