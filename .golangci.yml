@@ -60,6 +60,7 @@ linters:
             - k8s.io/component-helpers/
             - k8s.io/utils/ptr$
             - github.com/evanphx/json-patch/v5$
+            - github.com/go-json-experiment/json/jsontext$
             - github.com/robfig/cron/v3$ # only to parse
             - github.com/go-logr/logr$ # only for Discard, which a helper asks for
             - github.com/evenkeel-k8s/evenkeel/shared/api

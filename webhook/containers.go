@@ -41,7 +41,8 @@ func (q *quantityText) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-func (f *changeableFields) copyTo(spec *corev1.PodSpec) {
+// CopyTo would be a quarter of what a call allocates, so it waits until a decision asks.
+func (f *changeableFields) CopyTo(spec *corev1.PodSpec) {
 	spec.InitContainers, spec.Containers = containersOf(f.InitContainers), containersOf(f.Containers)
 	if spec.TerminationGracePeriodSeconds = f.Grace; f.Resources != nil {
 		spec.Resources = new(f.Resources.requirements())

@@ -20,13 +20,14 @@ var podResource = metav1.GroupVersionResource{Version: "v1", Resource: "pods"}
 // podDecider decides which group a new pod joins.
 func podDecider(settings config.Webhook) decider {
 	return func(req *admission.Request, arrived time.Time) (decision, error) {
-		pod, err := decodePod(req.Object.Raw)
+		pod, containers, err := decodePod(req.Object.Raw)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the pod: %w", err)
 		}
 		pod.Namespace = req.Namespace
 		request := scheduling.Request{
 			Pod:                   pod,
+			Containers:            containers,
 			Size:                  len(req.Object.Raw),
 			Token:                 rand.Uint64() | 1<<63, //nolint:gosec // It has to be unique, not secret.
 			DryRun:                ptr.Deref(req.DryRun, false),
@@ -63,13 +64,13 @@ type podFields struct {
 	} `json:"spec"`
 }
 
-func decodePod(raw []byte) (*corev1.Pod, error) {
+func decodePod(raw []byte) (*corev1.Pod, *changeableFields, error) {
 	var in podFields
 	if err := decode(raw, &in); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if in.Metadata == nil || in.Spec == nil {
-		return nil, errors.New("it has no metadata or no spec")
+		return nil, nil, errors.New("it has no metadata or no spec")
 	}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
@@ -85,12 +86,11 @@ func decodePod(raw []byte) (*corev1.Pod, error) {
 			Affinity:      in.Spec.Affinity, TopologySpreadConstraints: in.Spec.Spread,
 		},
 	}
-	in.Spec.copyTo(&pod.Spec)
 	for _, volume := range in.Spec.Volumes {
 		if volume.Claim != nil {
 			source := corev1.VolumeSource{PersistentVolumeClaim: volume.Claim}
 			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: source})
 		}
 	}
-	return pod, nil
+	return pod, &in.Spec.changeableFields, nil
 }

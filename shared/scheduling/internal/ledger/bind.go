@@ -51,7 +51,8 @@ func (a *admission) checkRules(group int, own *model.NodeAffinity, volumes nodei
 	return podrules.Check(podrules.Input{
 		Pod: a.Pod, Spread: a.original.Spread,
 		Query:  topology.NodeQuery{Own: own, Volumes: volumes.Known.Affinity, Tolerations: a.original.Tolerations},
-		Policy: a.policy.Policy, GroupsHash: a.policy.groupsHash, Group: group, Nodes: &a.ns.ledger.nodes, Pods: a,
+		Policy: a.policy.Policy, GroupsHash: a.policy.groupsHash, Group: group,
+		Nodes: &a.ns.ledger.nodes, Pods: otherPods{a.ns, a.Pod.Name, a.earlier},
 	})
 }
 

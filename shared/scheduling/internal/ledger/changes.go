@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/model"
 	"github.com/evenkeel-k8s/evenkeel/shared/scheduling/internal/podpatch"
 )
@@ -97,9 +98,19 @@ func (a *admission) awaitsController() bool {
 	return awaited && a.mayWait(shortWatchTimeout)
 }
 
+func (a *admission) readContainers() {
+	if a.Containers != nil {
+		a.Containers.CopyTo(&a.Pod.Spec)
+		a.Containers = nil
+	}
+}
+
 // strip finds the original pod. A label that a copy got from a group is its own if its controller selects by it.
 // It returns false if the call should wait to see that controller.
 func (a *admission) strip() bool {
+	if _, placed := a.Pod.Annotations[api.AddedAnnotation]; placed {
+		a.readContainers()
+	}
 	a.original = podpatch.Strip(a.Pod)
 	if len(a.original.Labels) == len(a.Pod.Labels) {
 		return true
@@ -130,6 +141,7 @@ func (a *admission) allowChanges(placement *podpatch.Placement) error {
 	if len(g.Pod.Labels) > 0 && a.awaitsController() {
 		return errBehind
 	}
+	a.readContainers()
 	// A dry run leaves no reservation, and no token.
 	reinvoked := a.earlier != nil || a.DryRun && model.TokenOf(a.Pod) == 0
 	placement.Changes = podpatch.Changes{Labels: labels.Set{}, LimitRanges: a.ns.LimitRanges(), Reinvoked: reinvoked}

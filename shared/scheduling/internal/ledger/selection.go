@@ -19,10 +19,10 @@ type selection struct {
 }
 
 // selection returns the counts for the terms of a pod in this namespace.
-func (ns *Namespace) selection(namespace string, terms []podrules.Term, matchAll bool) *selection {
+func (ns *Namespace) selection(terms []podrules.Term, matchAll bool) *selection {
 	l, keeper, key := ns.ledger, ns, podrules.SelectionKey(terms, matchAll)
 	for _, t := range terms {
-		if !t.OnlyIn(namespace) {
+		if !t.OnlyIn(ns.name) {
 			keeper = l.ensureNamespace("")
 		}
 	}
@@ -46,14 +46,20 @@ func (ns *Namespace) selection(namespace string, terms []podrules.Term, matchAll
 	return s
 }
 
-// Selected leaves out any pod or reservation that the ledger already has for this pod.
-func (a *admission) Selected(terms []podrules.Term, matchAll bool) (_ *podrules.Selection, undo func()) {
-	s := a.ns.selection(a.Pod.Namespace, terms, matchAll)
+// otherPods leaves out any pod or reservation that the ledger already has for the one that is being admitted.
+type otherPods struct {
+	ns      *Namespace
+	name    string
+	earlier *reservation
+}
+
+func (o otherPods) Selected(terms []podrules.Term, matchAll bool) (_ *podrules.Selection, undo func()) {
+	s := o.ns.selection(terms, matchAll)
 	add := func(n int) {
-		if p := a.ns.pod(a.Pod.Name); p != nil {
+		if p := o.ns.pod(o.name); p != nil {
 			s.AddPod(&p.Pod, n)
 		}
-		if r := cmp.Or(a.ns.named[a.Pod.Name], a.earlier); r != nil && slices.Contains(r.selections, s) {
+		if r := cmp.Or(o.ns.named[o.name], o.earlier); r != nil && slices.Contains(r.selections, s) {
 			s.AddUnbound(r.confinedTo, n)
 		}
 	}

@@ -80,7 +80,11 @@ func RemoveFrom[K, T comparable](index map[K][]T, key K, item T) {
 
 // Without removes an item from a list, in place.
 func Without[T comparable](items []T, item T) []T {
-	if i := slices.Index(items, item); i >= 0 {
+	switch i := slices.Index(items, item); {
+	case i == 0: // Most lists are queues, and a long one would be slow to shift.
+		clear(items[:1])
+		return items[1:]
+	case i > 0:
 		return slices.Delete(items, i, i+1)
 	}
 	return items

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -16,11 +17,10 @@ const annotationsPath = "/metadata/annotations"
 // the object, so fields that our Go types do not know survive.
 type Patch []operation
 
+// An operation has its value as JSON, or as text if that is a string.
 type operation struct {
-	Op    string          `json:"op"`
-	From  string          `json:"from,omitempty"`
-	Path  string          `json:"path"`
-	Value json.RawMessage `json:"value,omitempty"`
+	op, from, path, text string
+	value                []byte
 }
 
 // PatchFor starts a patch that applies only to the object with that UID, and not to a later one of its name.
@@ -31,20 +31,25 @@ func PatchFor(uid types.UID) (p Patch) {
 
 // Add sets a field.
 func (p *Patch) Add(path string, value any) {
-	*p = append(*p, operation{Op: "add", Path: path, Value: Encode(value)})
+	*p = append(*p, operation{op: "add", path: path, value: Encode(value)})
+}
+
+// AddString is Add at less cost.
+func (p *Patch) AddString(path, value string) {
+	*p = append(*p, operation{op: "add", path: path, text: value})
 }
 
 // Test makes the whole patch depend on a value. Nil matches a field that is missing.
 func (p *Patch) Test(path string, value any) {
-	*p = append(*p, operation{Op: "test", Path: path, Value: Encode(value)})
+	*p = append(*p, operation{op: "test", path: path, value: Encode(value)})
 }
 
 // Remove deletes a field.
-func (p *Patch) Remove(path string) { *p = append(*p, operation{Op: "remove", Path: path}) }
+func (p *Patch) Remove(path string) { *p = append(*p, operation{op: "remove", path: path}) }
 
 // Copy duplicates a field on the server, with whatever it holds that we do not know.
 func (p *Patch) Copy(from, path string) {
-	*p = append(*p, operation{Op: "copy", From: from, Path: path})
+	*p = append(*p, operation{op: "copy", from: from, path: path})
 }
 
 // Append adds to the end of a list of that length. An empty list may also be missing or null, so it is set whole.
@@ -115,7 +120,7 @@ func (p *Patch) Annotate(before, after map[string]string) {
 		p.Remove(annotationPath(key))
 	}
 	for _, key := range set {
-		p.Add(annotationPath(key), after[key])
+		p.AddString(annotationPath(key), after[key])
 	}
 }
 
@@ -124,7 +129,33 @@ func (p Patch) JSON() []byte {
 	if len(p) == 0 {
 		return nil
 	}
-	return Encode(p)
+	// By reflection, this took a third of a decision's time.
+	const punctuation = 48
+	size := 0
+	for _, o := range p {
+		size += punctuation + len(o.from) + len(o.path) + len(o.value) + len(o.text)*5/4
+	}
+	text := make([]byte, 0, size)
+	for _, o := range p {
+		text = appendField(append(text, ','), `{"op":`, o.op)
+		if o.op == "copy" {
+			text = appendField(text, `,"from":`, o.from)
+		}
+		if text = appendField(text, `,"path":`, o.path); o.value != nil {
+			text = append(append(text, `,"value":`...), o.value...)
+		} else if o.op == "add" {
+			text = appendField(text, `,"value":`, o.text)
+		}
+		text = append(text, '}')
+	}
+	text[0] = '['
+	return append(text, ']')
+}
+
+func appendField(text []byte, name, value string) []byte {
+	// The only error is invalid UTF-8, which it has then replaced.
+	text, _ = jsontext.AppendQuote(append(text, name...), value)
+	return text
 }
 
 // Index is the path of a list's item.

@@ -124,8 +124,8 @@ func (o Original) Place(p Placement, start plan.Patch, size int) ([]byte, error)
 			added.Tolerations = append(added.Tolerations, t)
 		}
 	}
-	// Eight operations are enough for our annotations, an affinity and a toleration.
-	patch := append(make(plan.Patch, 0, len(start)+8), start...)
+	// This is enough for our annotations, an affinity, a toleration and a spread constraint.
+	patch := append(make(plan.Patch, 0, len(start)+len(group.Annotations)+9), start...)
 	added.changes = o.change(&patch, group.Pod, p.Changes)
 	annotations := o.annotations(p, added)
 	maps.Copy(annotations, added.Annotations)

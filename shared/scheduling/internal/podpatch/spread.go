@@ -89,6 +89,6 @@ func (o Original) patchSpread(patch *plan.Patch, ignored []Ignored) {
 	}
 	*patch = append(*patch, o.spreadRemovals...)
 	for _, ours := range ignored {
-		patch.Add(ours.path(o.Spread), corev1.NodeInclusionPolicyIgnore)
+		patch.AddString(ours.path(o.Spread), string(corev1.NodeInclusionPolicyIgnore))
 	}
 }
