@@ -109,7 +109,7 @@ func (g *guard) answer(
 	}()
 
 	// A pod's affinity cannot change after the create, so a patch to any other call would reject it.
-	handled := req.Operation == admissionv1.Create || req.Operation == admissionv1.Update && g.resource == nodeResource
+	handled := req.Operation == admissionv1.Create || req.Operation == admissionv1.Update && g.resource != podResource
 	if !handled || req.Resource != g.resource || req.SubResource != "" {
 		return scheduling.Answer{Outcome: scheduling.Exempt}, ""
 	}

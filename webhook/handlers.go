@@ -16,9 +16,11 @@ import (
 )
 
 // Handlers are the admission handlers for the creation of pods and nodes, with the watches that they decide from.
-// Both always allow the object. They do not forward to a leader, so a split is exact only if one process serves them.
+// All always allow the object. They do not forward to a leader, so a split is exact only if one process serves them.
 type Handlers struct {
 	Pods, Nodes admission.Handler
+	// Namespaces is for their updates, which it never changes. With it, a pod waits for labels that came just before.
+	Namespaces admission.Handler
 
 	ledger *watch.Ledger
 }
@@ -37,7 +39,7 @@ func NewHandlers(
 		return &guard{resource, decide, ledger, shared, log, rate.Sometimes{First: 10, Interval: time.Second}}
 	}
 	pods, nodes := handler(podResource, podDecider(settings)), handler(nodeResource, nodeDecider(settings))
-	return &Handlers{pods, nodes, ledger}, nil
+	return &Handlers{pods, nodes, handler(namespaceResource, decideNamespace), ledger}, nil
 }
 
 // Start watches the cluster until the context ends. Call it once, or add the Handlers to a controller-runtime manager.

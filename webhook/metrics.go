@@ -43,7 +43,7 @@ func newHandlerMetrics(registry prometheus.Registerer, ledger *watch.Ledger) han
 	}
 	// Every counter starts at zero, or a rate over it would miss the first failure.
 	outcomes := []scheduling.Outcome{scheduling.Placed, scheduling.Unmatched, scheduling.Exempt, outcomeFailedOpen}
-	for _, resource := range []string{podResource.Resource, nodeResource.Resource} {
+	for _, resource := range []string{podResource.Resource, nodeResource.Resource, namespaceResource.Resource} {
 		for _, outcome := range outcomes {
 			m.admissions.WithLabelValues(resource, string(outcome))
 		}

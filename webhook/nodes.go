@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -24,12 +23,12 @@ func nodeDecider(settings config.Webhook) decider {
 		request := scheduling.NodeRequest{
 			Balancer: balancer, CapacityRules: settings.CapacityRules, DryRun: ptr.Deref(req.DryRun, false),
 		}
-		if request.Node, err = decodeNode(req.Object.Raw); err != nil {
+		if request.Node, err = decodeMetadata(req.Object.Raw); err != nil {
 			return nil, fmt.Errorf("cannot read the node: %w", err)
 		}
 		if req.Operation == admissionv1.Update {
 			if err = checkTokens(req.OldObject.Raw); err == nil {
-				request.OldNode, err = decodeNode(req.OldObject.Raw)
+				request.OldNode, err = decodeMetadata(req.OldObject.Raw)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("cannot read the old node: %w", err)
@@ -44,17 +43,4 @@ func nodeDecider(settings config.Webhook) decider {
 			return answer
 		}, nil
 	}
-}
-
-func decodeNode(raw []byte) (*metav1.ObjectMeta, error) {
-	var node struct {
-		Metadata *metav1.ObjectMeta `json:"metadata"`
-	}
-	if err := decode(raw, &node); err != nil {
-		return nil, err
-	}
-	if node.Metadata == nil {
-		return nil, errors.New("it has no metadata")
-	}
-	return node.Metadata, nil
 }

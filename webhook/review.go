@@ -70,6 +70,19 @@ func parseReview(body []byte) (req admission.Request, err error) {
 	return req, nil
 }
 
+func decodeMetadata(raw []byte) (*metav1.ObjectMeta, error) {
+	var object struct {
+		Metadata *metav1.ObjectMeta `json:"metadata"`
+	}
+	if err := decode(raw, &object); err != nil {
+		return nil, err
+	}
+	if object.Metadata == nil {
+		return nil, errors.New("it has no metadata")
+	}
+	return object.Metadata, nil
+}
+
 // checkTokens comes before decoding, since a list of empty items takes some thirty times its size in memory.
 func checkTokens(object []byte) error {
 	if len(object) <= maxTokens {

@@ -37,6 +37,8 @@ func (s *server) newWebhookServer(host string, port int) crwebhook.Server {
 	routes := crwebhook.NewServer(crwebhook.Options{Host: host, Port: port, TLSOpts: []func(*tls.Config){ourTLS}})
 	routes.Register("POST /mutate-pods", s.graceful(s.dispatcher(podResource.Resource, s.handlers.Pods)))
 	routes.Register("POST /mutate-nodes", s.graceful(s.dispatcher(nodeResource.Resource, s.handlers.Nodes)))
+	routes.Register("POST /mutate-namespaces",
+		s.graceful(s.dispatcher(namespaceResource.Resource, s.handlers.Namespaces)))
 	routes.Register("POST /lint-policies", s.graceful(s.answerHere(s.policies.handler(scheduling.EvictionsAllowed))))
 	routes.Register("POST /lint-policies-without-evictions",
 		s.graceful(s.answerHere(s.policies.handler(scheduling.EvictionsRefused))))

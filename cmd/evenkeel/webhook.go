@@ -18,8 +18,9 @@ func webhookCommand(in *invocation) *cobra.Command {
 	return &cobra.Command{
 		Use:   "webhook",
 		Short: "Place pods and nodes as they are created",
-		Long: `Serve /mutate-pods, /mutate-nodes and /lint-policies over TLS, and /healthz, /readyz and /metrics on the
-health address. Settings are EVENKEEL_* environment variables; the chart sets them from its values.`,
+		Long: `Serve /mutate-pods, /mutate-nodes, /mutate-namespaces and /lint-policies over TLS, and /healthz,
+/readyz and /metrics on the health address. Settings are EVENKEEL_* environment variables; the chart sets them from its
+values.`,
 		Example: "  EVENKEEL_CERT_DIR=./tls EVENKEEL_WEBHOOK_ADDR=127.0.0.1:9443 evenkeel webhook",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -100,6 +100,12 @@ func TestOneInstallAuditsAClusterAndAnUpgradeSplitsIt(t *testing.T) {
 	status := e.clusterSplit().Status
 	expect(t, "the sums", fmt.Sprint(status.Namespaces, ": ", status.Summary), "2: on-demand 9/6, spot 7/10")
 
+	// This namespace has a pod already, and the next has no controller whose change would show that the watch is late.
+	e.SetLag(400 * time.Millisecond)
+	next := outside.join().create(barePod("next"))
+	expect(t, "the policy of a pod just after its namespace's label", next.Annotations[api.PolicyAnnotation], "default")
+	e.SetLag(0)
+
 	a.expectEditorsRights(outside.name)
 	e.uninstall()
 	expect(t, "the policy after the uninstall", e.clusterSplit(), nil)

@@ -124,7 +124,7 @@ func TestADryRunWritesNothingAndShowsWhatARunThenDoes(t *testing.T) {
 	}
 	expect(t, "may patch nodes", e.canAs("evenkeel-lbip", "patch nodes"), false)
 	expect(t, "webhooks", e.kubectl("get", "mutatingwebhookconfiguration", testcluster.Release,
-		"-o", "jsonpath={.webhooks[*].name}"), "pods.evenkeel.io policies.evenkeel.io")
+		"-o", "jsonpath={.webhooks[*].name}"), "pods.evenkeel.io namespaces.evenkeel.io policies.evenkeel.io")
 
 	settings := []string{"EVENKEEL_LB_IPS=" + ipA + ", " + ipB + ",", "EVENKEEL_LB_NODE_SELECTOR=" + onSpot}
 	planned := e.succeedByHand(settings, "run", "lbip", "--dry-run")

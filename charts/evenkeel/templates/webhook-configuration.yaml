@@ -21,15 +21,7 @@ metadata:
 webhooks:
   - {{- include "evenkeel.webhook.hook" (list . (list "CREATE") "pods") | nindent 4 }}
     failurePolicy: {{ .Values.webhook.podFailurePolicy }}
-    namespaceSelector:
-      matchExpressions:
-        - {key: evenkeel.io/ignore, operator: NotIn, values: ["true"]}
-        {{- with $excluded }}
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ uniq . | toJson }}}
-        {{- end }}
-        {{- with .Values.namespaces }}
-        - {key: kubernetes.io/metadata.name, operator: In, values: {{ uniq . | toJson }}}
-        {{- end }}
+    {{- include "evenkeel.webhook.served" . | nindent 4 }}
     # The webhook leaves these pods alone, so they must not wait for it. It may need some of them, such as the CNI's.
     matchConditions:
       - name: not-of-a-daemonset
@@ -41,6 +33,15 @@ webhooks:
         expression: >-
           !has(object.spec.nodeName) ||
           has(object.metadata.annotations) && "evenkeel.io/token" in object.metadata.annotations
+  # It changes nothing. It tells the webhook of new labels, for a ClusterPodSplit, before the pods that follow them.
+  - {{- include "evenkeel.webhook.hook" (list . (list "UPDATE") "namespaces") | nindent 4 }}
+    failurePolicy: Ignore
+    {{- include "evenkeel.webhook.served" . | nindent 4 }}
+    matchConditions:
+      - name: labels-change
+        expression: >-
+          !has(object.metadata.labels) || !has(oldObject.metadata.labels) ||
+          object.metadata.labels != oldObject.metadata.labels
   {{- $keepsAddresses := include "evenkeel.lbip.admitsNodes" . }}
   {{- if or $keepsAddresses (include "evenkeel.egress.admitsNodes" .) }}
   {{- $operations := ternary (list "CREATE") (list "CREATE" "UPDATE") (empty $keepsAddresses) }}
@@ -88,6 +89,18 @@ webhooks:
 {{- define "evenkeel.webhook.excluded" -}}
 {{- $own := ternary (list .Release.Namespace) list (not (empty .Values.excludeOwnNamespace)) -}}
 {{- concat (.Values.excludedNamespaces | default list) $own | default list | toJson -}}
+{{- end }}
+
+{{- define "evenkeel.webhook.served" -}}
+namespaceSelector:
+  matchExpressions:
+    - {key: evenkeel.io/ignore, operator: NotIn, values: ["true"]}
+    {{- with include "evenkeel.webhook.excluded" . | fromJsonArray }}
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ uniq . | toJson }}}
+    {{- end }}
+    {{- with .Values.namespaces }}
+    - {key: kubernetes.io/metadata.name, operator: In, values: {{ uniq . | toJson }}}
+    {{- end }}
 {{- end }}
 
 {{- /* Takes (list $ operations resource). */}}

@@ -23,6 +23,8 @@ type Ledger struct {
 	// namespaces holds cluster-scoped facts under "".
 	namespaces map[string]*Namespace
 	cluster    clusterPolicies
+	// relabels is by namespace.
+	relabels map[string]relabel
 	// stale marks the namespaces whose policies changed during the current call.
 	stale map[*Namespace]bool
 	// podsByNode lists the counted pods, to recount them when their node's labels change.
@@ -77,7 +79,7 @@ type Namespace struct {
 func New() *Ledger {
 	return &Ledger{
 		namespaces: map[string]*Namespace{}, stale: map[*Namespace]bool{}, reservations: map[model.Token]*reservation{},
-		joining: map[string]joiningNode{}, loads: map[netip.Addr]int{},
+		joining: map[string]joiningNode{}, loads: map[netip.Addr]int{}, relabels: map[string]relabel{},
 		cluster: clusterPolicies{states: map[*policy.Policy]*policyState{}, unseen: map[string]bool{}},
 	}
 }

@@ -25,10 +25,11 @@ type namespaceFact struct {
 
 // NamespaceFact keeps a namespace's labels. It adds that of its name, which a file may lack.
 func NamespaceFact(name string, set labels.Set) model.Fact {
-	return &namespaceFact{
-		Key:    model.Key{Kind: Namespaces, Namespace: name, Name: name},
-		labels: labels.Merge(set, labels.Set{corev1.LabelMetadataName: name}),
-	}
+	return &namespaceFact{Key: model.Key{Kind: Namespaces, Namespace: name, Name: name}, labels: withName(name, set)}
+}
+
+func withName(name string, set labels.Set) labels.Set {
+	return labels.Merge(set, labels.Set{corev1.LabelMetadataName: name})
 }
 
 func (ns *Namespace) fact() *namespaceFact { return lookup[*namespaceFact](ns, Namespaces, ns.name) }
@@ -97,24 +98,25 @@ func (ns *Namespace) selectPolicies() {
 // errBehind while the watch may be about to show them. Guessing could put a pod on nodes that it must never use.
 func (a *admission) checkLabels() error {
 	ns, set := a.ns, a.original.Labels
-	i := slices.IndexFunc(ns.byLabels, func(p *policy.Policy) bool {
+	contends := func(p *policy.Policy) bool {
 		return p.Pods.Matches(set) && (a.policy == nil || !policy.Beats(a.policy.Policy, p))
-	})
+	}
+	i := slices.IndexFunc(ns.byLabels, contends)
 	switch f := ns.fact(); {
 	case i < 0:
 	case f == nil && ns.ledger.cluster.seen > 0 && a.mayWait(watchTimeout):
 		return errBehind
 	case f == nil:
 		return fmt.Errorf("the labels of namespace %s are not known, and %s goes by them", ns.name, ns.byLabels[i])
-	case a.mayWait(watchTimeout) && a.labelsMayBeLate(f):
+	case a.mayWait(watchTimeout) && (a.awaitsRelabel(contends) || a.labelsMayBeLate(f)):
 		return errBehind
 	}
 	return nil
 }
 
-// labelsMayBeLate is for a namespace that may have been labelled a moment before the pod. A workload that was made or
-// scaled after that shows about as late, so its pods need wait only until it has. Other pods have no such sign, and
-// wait once in a namespace that is empty, as a new one is.
+// labelsMayBeLate is for an update of the namespace that admission has missed, as in a change of leader. A workload
+// that was made or scaled after that shows about as late, so its pods need wait only until it has. Other pods have no
+// such sign, and wait once in a namespace that is empty, as a new one is.
 func (a *admission) labelsMayBeLate(f *namespaceFact) bool {
 	replicas, known := a.ns.Replicas(a.owner)
 	switch j, jobUnseen := a.job(); {

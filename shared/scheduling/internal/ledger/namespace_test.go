@@ -107,6 +107,29 @@ func TestAWorkloadsPodWaitsForLabelsOnlyUntilTheWorkloadShows(t *testing.T) {
 	fixture.Equal(t, "after", h.Admit(req).Outcome, Placed)
 }
 
+func TestAPodWaitsForARelabelThatWouldChangeItsPolicy(t *testing.T) {
+	for name, c := range map[string]struct {
+		present, next labels.Set
+		ago           time.Duration
+		before, after Outcome
+	}{
+		"it joins":               {nil, prod, 0, Wait, Placed},
+		"it leaves":              {prod, nil, 0, Wait, Unmatched},
+		"another label changes":  {prod, labels.Set{"env": "prod", "team": "a"}, 0, Placed, Placed},
+		"the update was refused": {nil, prod, relabelTTL, Unmatched, Placed},
+	} {
+		h := newHarness(t, clusterSplit("a", inProd+even), NamespaceFact("shop", c.present))
+		h.show(webPod())
+		req := h.request(webPod())
+		h.ExpectLabels("shop", c.next, req.Now.Add(-c.ago))
+		fixture.Equal(t, name+": before the watch shows it", h.Admit(req).Outcome, c.before)
+		h.Set(NamespaceFact("shop", c.next))
+		fixture.Equal(t, name+": after", h.Admit(req).Outcome, c.after)
+		h.Expire(req.Now.Add(relabelTTL))
+		fixture.Equal(t, name+": updates that are kept", len(h.relabels), 0)
+	}
+}
+
 func TestWithNoWatchOfNamespacesNoPodWaitsForOne(t *testing.T) {
 	h := newHarness(t, clusterSplit("a", inProd+even))
 	pod := h.admit()

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"container/list"
+	"maps"
 	"slices"
 	"time"
 
@@ -56,6 +57,7 @@ func (l *Ledger) Expire(now time.Time) {
 			l.stopJoining(name)
 		}
 	}
+	maps.DeleteFunc(l.relabels, func(_ string, r relabel) bool { return now.Sub(r.admitted) >= relabelTTL })
 	for name := range l.cluster.unseen {
 		l.prune(name)
 	}
