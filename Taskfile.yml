@@ -46,7 +46,7 @@ tasks:
     env:
       EVENKEEL_TEST_FAULTS: all
       EVENKEEL_TEST_CLUSTER_API: "1"
-    cmd: go test -count=1 -timeout 180m -run '^(TestFaults|TestTheSchedulerAgrees)' ./tests/e2e {{.CLI_ARGS}}
+    cmd: go test -count=1 -timeout 360m -run '^(TestFaults|TestTheSchedulerAgrees)' ./tests/e2e {{.CLI_ARGS}}
 
   lint:
     desc: Run golangci-lint, which includes go vet's checks, on all code

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
@@ -58,6 +59,20 @@ func (e env) mergeInto(path, patch string) {
 	e.t.Helper()
 	request := e.Client.Discovery().RESTClient().Patch(types.MergePatchType).AbsPath(path).Body([]byte(patch))
 	e.must(request.Do(e.ctx()).Error())
+}
+
+// applyTo is mergeInto for one operation of a JSON Patch.
+func (e env) applyTo(path, operation string) {
+	e.t.Helper()
+	request := e.Client.Discovery().RESTClient().Patch(types.JSONPatchType).AbsPath(path)
+	e.must(request.Body([]byte("[" + operation + "]")).Do(e.ctx()).Error())
+}
+
+func (e env) metadataAt(path string) metav1.ObjectMeta {
+	e.t.Helper()
+	body, err := e.Client.Discovery().RESTClient().Get().AbsPath(path).DoRaw(e.ctx())
+	e.must(err)
+	return decoded[metav1.PartialObjectMetadata](e, string(body)).ObjectMeta
 }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {

@@ -44,6 +44,8 @@ type jobStage struct {
 	edits map[string]objectEdit
 	// beforeCall runs before each of the job's calls, and not on the test's goroutine. It may be nil.
 	beforeCall func(e env, kind string) error
+	// remote is the Rancher that some of the job's calls go to. It may be nil.
+	remote *remoteRancher
 }
 
 // A jobEnding is where a job's runs have led, once one of them found nothing to do.
@@ -55,21 +57,24 @@ type jobEnding struct {
 }
 
 func TestFaultsOfTheJobsEndAsAnUndisturbedRunDoes(t *testing.T) {
-	all, seed := faultSettings(t)
-	random := rand.New(rand.NewPCG(seed, 0))
 	runFirst(t)
-	e := installed(t, jobScenarioValues...)
+	installed(t, jobScenarioValues...).injectFaults(jobScenarios)
+}
 
+// injectFaults checks that each scenario ends with a fault as it does with none.
+func (e env) injectFaults(scenarios []jobScenario) {
+	all, seed := faultSettings(e.t)
+	random := rand.New(rand.NewPCG(seed, 0))
 	e.letJobsWatch()
 
-	assigned := assignJobFaults(all, random)
-	for i, scenario := range jobScenarios {
+	assigned := assignJobFaults(scenarios, all, random)
+	for i, scenario := range scenarios {
 		if len(assigned[i]) == 0 {
 			continue
 		}
 		// Each scenario has its own source, so that -run does not change what is drawn.
 		random := rand.New(rand.NewPCG(random.Uint64(), 0))
-		t.Run(scenario.job+" "+scenario.name, func(t *testing.T) {
+		e.t.Run(scenario.job+" "+scenario.name, func(t *testing.T) {
 			e := env{e.Cluster, t}
 			stage := scenario.setUp(e)
 			want := e.runToEnd(scenario.job, stage, nil, faultPoint{}, nil)
@@ -116,11 +121,11 @@ func faultSettings(t *testing.T) (all bool, seed uint64) {
 }
 
 // assignJobFaults returns the faults for each scenario. A sample has one scenario of each job, and each fault once.
-func assignJobFaults(all bool, random *rand.Rand) [][]*jobFault {
-	assigned := make([][]*jobFault, len(jobScenarios))
+func assignJobFaults(scenarios []jobScenario, all bool, random *rand.Rand) [][]*jobFault {
+	assigned := make([][]*jobFault, len(scenarios))
 	var chosen []int
-	for _, i := range random.Perm(len(jobScenarios)) {
-		if all || !slices.ContainsFunc(chosen, func(j int) bool { return jobScenarios[j].job == jobScenarios[i].job }) {
+	for _, i := range random.Perm(len(scenarios)) {
+		if all || !slices.ContainsFunc(chosen, func(j int) bool { return scenarios[j].job == scenarios[i].job }) {
 			chosen = append(chosen, i)
 		}
 	}
@@ -168,14 +173,16 @@ func (e env) runToEnd(
 	e.expireLease(job)
 	stage.reset(e)
 	proxy := &faultProxy{env: e, job: job, stage: stage, fault: fault, at: at, counts: map[string]int{}}
-	runJob := proxy.runJob
-	e.Intercept(proxy.intercept)
 	defer e.Intercept(nil)
+	runJob, intercept := proxy.runJob, proxy.intercept
 	if watches != nil {
 		watcher := &steppedWatcher{faultProxy: proxy, watches: watches}
-		runJob = watcher.step
-		e.Intercept(watcher.intercept)
+		runJob, intercept = watcher.step, watcher.intercept
 		defer watcher.stop()
+	}
+	e.Intercept(intercept)
+	if stage.remote != nil {
+		stage.remote.intercept(intercept)
 	}
 
 	pending, timeout, actions := fault != nil, time.Duration(0), map[string]bool{}

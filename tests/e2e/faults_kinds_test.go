@@ -182,6 +182,9 @@ func editFirst(p *faultProxy, c heldCall) {
 		p.t.Errorf("the scenario has no edit for %q", c.kind)
 	}
 	object, client := c.r.URL.Path, p.Client.Discovery().RESTClient()
+	if hasRancherToken(c.r) {
+		client = p.stage.remote.management.Client.Discovery().RESTClient()
+	}
 	if strings.Contains(c.kind, "/") {
 		object = path.Dir(object)
 	}

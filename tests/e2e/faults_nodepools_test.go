@@ -1,9 +1,9 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,132 +11,174 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/clusterapi"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
 )
 
-const (
-	prodCluster = "/apis/provisioning.cattle.io/v1/namespaces/" + rancher.Namespace + "/clusters/" +
-		rancher.ClusterName
-	prodMachines = "/apis/cluster.x-k8s.io/v1beta2/namespaces/" + rancher.Namespace + "/machines/"
-	poolEntries  = "/spec/rkeConfig/machinePools/"
-)
-
-func (e poolEnv) in(other env) poolEnv { return poolEnv{other, other, e.rancher, e.namespace} }
-
-// resetPools sets the quantities of pools a and b, and the Cluster's annotations.
-func (e poolEnv) resetPools(a, b int, annotations map[string]string) {
-	patch := fmt.Sprintf("[%s, %s, %s]", setField(poolEntries+"0/quantity", fmt.Sprint(a)),
-		setField(poolEntries+"1/quantity", fmt.Sprint(b)),
-		setField("/metadata/annotations", asJSON(annotations)))
-	e.must(e.Client.Discovery().RESTClient().
-		Patch(types.JSONPatchType).AbsPath(prodCluster).Body([]byte(patch)).Do(e.ctx()).Error())
+// poolScenarios are the same for every provider.
+func poolScenarios(start startPools) []jobScenario {
+	return []jobScenario{
+		{"nodepools", "resizes", "cordon evict grow mark shrink", start.poolsToResize},
+		{"nodepools", "removes", "cordon evict mark shrink", start.machineToRemove},
+		{"nodepools", "undoes", "fence forget uncordon unmark", start.removalsToUndo},
+		{"nodepools", "restores", "fence forget uncordon unmark", restoring(start.removalsToUndo)},
+	}
 }
 
 // setRemoval marks a Machine and cordons its node as the job does, or undoes both.
-func (e poolEnv) setRemoval(machine string, underWay bool) {
+func (p providerPools) setRemoval(machine string, underWay bool) {
 	var mark, removal *string
 	if underWay {
 		mark, removal = new(api.OurMark), new(asJSON(api.Removal{Since: time.Now()}))
 	}
 	pool, _, _ := strings.Cut(machine, "-")
-	e.mergeInto(prodMachines+e.machineName(pool, machine),
+	p.management.mergeInto(capiPath(p.capiNamespace, "machines", p.machineName(pool, machine)),
 		fmt.Sprintf(`{"metadata": {"annotations": {%q: %s}}}`, api.DeleteMachineAnnotation, asJSON(mark)))
-	e.mergeInto("/api/v1/nodes/node-"+machine,
+	p.mergeInto("/api/v1/nodes/node-"+machine,
 		fmt.Sprintf(`{"metadata": {"annotations": {%q: %s}}, "spec": {"unschedulable": %t}}`, api.RemovalAnnotation,
 			asJSON(removal), underWay))
 }
 
+func (p providerPools) record(pool string) (record api.PoolRecord) {
+	if stored, has := p.management.metadataAt(p.recordedOn(pool)).Annotations[api.PoolRecordAnnotation(pool)]; has {
+		record = decoded[api.PoolRecord](p.env, stored)
+	}
+	return record
+}
+
 // bothPools leaves out how often marks were undone, which only has to change.
-func (e poolEnv) bothPools() (text string) {
-	var cluster metav1.PartialObjectMetadata
-	body, err := e.Client.Discovery().RESTClient().Get().AbsPath(prodCluster).DoRaw(e.ctx())
-	e.must(err)
-	e.must(json.Unmarshal(body, &cluster))
+func (p providerPools) bothPools() (text string) {
 	for _, pool := range []string{"a", "b"} {
-		var record api.PoolRecord
-		if stored, has := cluster.Annotations[api.PoolRecordAnnotation(pool)]; has {
-			e.must(json.Unmarshal([]byte(stored), &record))
-		}
-		text += fmt.Sprintf("%s: %s, victims %v, failures %d, grown %t\n", pool, e.state(pool), record.Victims,
+		record := p.record(pool)
+		text += fmt.Sprintf("%s: %s, victims %v, failures %d, grown %t\n", pool, p.state(pool), record.Victims,
 			record.Failures, !record.Grown.IsZero())
 	}
 	return text
 }
 
-func (e poolEnv) webPodsOn(node string) int {
-	pods, err := e.Client.CoreV1().Pods(e.namespace).
-		List(e.ctx(), metav1.ListOptions{LabelSelector: "app=web", FieldSelector: "spec.nodeName=" + node})
-	e.must(err)
+func (p providerPools) read(pool string) (size int, machines []clusterapi.Machine) {
+	size, machines, err := p.provider.Read(p.ctx(), pool)
+	p.must(err)
+	return size, machines
+}
+
+func (p providerPools) webPodsOn(node string) int {
+	pods, err := p.Client.CoreV1().Pods(p.namespace).
+		List(p.ctx(), metav1.ListOptions{LabelSelector: "app=web", FieldSelector: "spec.nodeName=" + node})
+	p.must(err)
 	return len(pods.Items)
 }
 
-func poolEdits(node objectEdit) map[string]objectEdit {
-	return map[string]objectEdit{
-		"patch clusters": {
-			setField(poolEntries+"0/displayName", `"$"`) + ", " + setField(poolEntries+"1/displayName", `"$"`), true,
-		},
+// idleAgain puts the small pods of oneIdleNode back on the newer node.
+func (p providerPools) idleAgain(machine string) {
+	p.setRemoval(machine, false)
+	p.mergeInto("/api/v1/nodes/node-a-01", `{"spec": {"unschedulable": true}}`)
+	p.eventually("the small pods to go back", func() error {
+		if p.settle("web"); p.webPodsOn("node-"+machine) == 2 {
+			return nil
+		}
+		p.must(p.Client.CoreV1().Pods(p.namespace).
+			DeleteCollection(p.ctx(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "app=web"}))
+		return errors.New("some are on node-a-01")
+	})
+	p.setRemoval("a-01", false)
+	p.awaitUntainted(rancher.PoolLabel)
+}
+
+// stage adds what the scenarios share. The edit is of a node.
+func (p providerPools) stage(stage jobStage, node objectEdit) jobStage {
+	stage.remote, stage.edits = p.remote, map[string]objectEdit{
+		p.sizeKind:             p.sizeEdit,
 		"patch machines":       {newLabel, false},
 		"patch nodes":          node,
 		"create pods/eviction": {conflicts: true},
 	}
+	return stage
 }
 
-// poolsToResize has an idle node in pool a, and a pod that waits for pool b. Rancher does not act, so that a
-// second decrement or increment for the same cause would show.
-func poolsToResize(e env) jobStage {
-	pools := startRancher(e, e, rancherCRDs(e.t), "v1beta2", rancher.Pool("a", 2, 0, 5), rancher.Pool("b", 0, 0, 5))
+func (start startPools) withAnIdleNode(e env) providerPools {
+	pools := start(e, poolSize{size: 2}, poolSize{})
 	e.t.Cleanup((&app{env: e, name: pools.namespace}).clear)
 	pools.oneIdleNode(2)
-	pools.rancher.Pause(true)
+	pools.pause(pools, true)
+	return pools
+}
+
+// poolsToResize has an idle node in pool a, and a pod that waits for pool b. The provider does not act, so that a
+// second decrement or increment for the same cause would show.
+func (start startPools) poolsToResize(e env) jobStage {
+	pools := start.withAnIdleNode(e)
 	pools.apply(rancher.Workload("batch", "b", 1, "3"))
 	e.must(e.AwaitUnschedulable(e.ctx(), pools.namespace, 1))
-	return jobStage{
+	return pools.stage(jobStage{
 		reset: func(e env) {
 			p := pools.in(e)
-			p.resetPools(2, 0, nil)
-			p.setRemoval("a-02", false)
-			e.mergeInto("/api/v1/nodes/node-a-01", `{"spec": {"unschedulable": true}}`)
-			e.eventually("the small pods to go back", func() error {
-				if p.settle("web"); p.webPodsOn("node-a-02") == 2 {
-					return nil
-				}
-				e.must(e.Client.CoreV1().Pods(p.namespace).
-					DeleteCollection(e.ctx(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "app=web"}))
-				return errors.New("some are on node-a-01")
-			})
-			p.setRemoval("a-01", false)
-			e.awaitUntainted(rancher.PoolLabel)
+			p.reset("a", 2, nil)
+			p.reset("b", 0, nil)
+			p.idleAgain("a-02")
 		},
 		settle: func(e env) {
 			p := pools.in(e)
-			quantity, machines, err := p.rancher.Read(e.ctx(), "a")
-			e.must(err)
-			if quantity < 2 && (machines[0].Marked() || !machines[1].Marked() || p.webPodsOn("node-a-02") > 0) {
-				e.t.Errorf("Rancher would remove a node with pods: %s", p.state("a"))
+			size, machines := p.read("a")
+			if size < 2 && (machines[0].Marked() || !machines[1].Marked() || p.webPodsOn("node-a-02") > 0) {
+				e.t.Errorf("the provider would remove a node with pods: %s", p.state("a"))
 			}
+			p.pause(p, true)
 			p.settle("web")
 		},
 		state: func(e env) string {
 			return fmt.Sprint(pools.in(e).bothPools(), "pods left: ", pools.in(e).webPodsOn("node-a-02"))
 		},
-		edits: poolEdits(objectEdit{newLabel, false}),
+	}, objectEdit{newLabel, false})
+}
+
+// machineToRemove has an idle node too, but the provider acts after each run, and so picks the machine that goes.
+func (start startPools) machineToRemove(e env) jobStage {
+	pools := start.withAnIdleNode(e)
+	letItAct := func(p providerPools) (machines []clusterapi.Machine) {
+		p.pause(p, false)
+		size, _ := p.read("a")
+		p.await("a", size)
+		p.pause(p, true)
+		_, machines = p.read("a")
+		return machines
 	}
+	var idle string
+	var before []string
+	return pools.stage(jobStage{
+		reset: func(e env) {
+			p := pools.in(e)
+			p.reset("a", 2, nil)
+			idle, before = letItAct(p)[1].Alias, p.provider.Removed()
+			p.idleAgain(idle)
+		},
+		settle: func(e env) {
+			letItAct(pools.in(e))
+			pools.in(e).settle("web")
+		},
+		state: func(e env) string {
+			p := pools.in(e)
+			removed := slices.DeleteFunc(p.provider.Removed(), func(m string) bool { return slices.Contains(before, m) })
+			expect(e.t, "removed", fmt.Sprint(removed), "["+idle+"]")
+			return fmt.Sprint(p.state("a"), ", pods moved: ", p.webPodsOn("node-a-01"))
+		},
+	}, objectEdit{newLabel, false})
 }
 
 // removalsToUndo has two pools at their minimum. In a, a Machine is marked.
-// In b, the quantity was lowered for one, and raised again.
-func removalsToUndo(e env) jobStage {
-	pools := startRancher(e, e, rancherCRDs(e.t), "v1beta2", rancher.Pool("a", 1, 1, 5), rancher.Pool("b", 1, 1, 5))
+// In b, the size was lowered for one, and raised again.
+func (start startPools) removalsToUndo(e env) jobStage {
+	pools := start(e, poolSize{1, 1}, poolSize{1, 1})
 	pools.await("a", 1)
 	pools.await("b", 1)
-	pools.rancher.Pause(true)
-	_, machines, err := pools.rancher.Read(e.ctx(), "b")
-	e.must(err)
+	pools.pause(pools, true)
+	_, machines := pools.read("b")
 	record := api.PoolRecord{Shrunk: time.Now().Add(-time.Hour), Victims: []types.UID{machines[0].UID}}
-	return jobStage{
+	return pools.stage(jobStage{
 		reset: func(e env) {
 			p := pools.in(e)
-			p.resetPools(1, 1, map[string]string{api.PoolRecordAnnotation("b"): asJSON(record)})
+			p.reset("a", 1, nil)
+			p.reset("b", 1, &record)
 			p.setRemoval("a-01", true)
 			p.setRemoval("b-01", true)
 		},
@@ -148,6 +190,5 @@ func removalsToUndo(e env) jobStage {
 			}
 		},
 		state: func(e env) string { return pools.in(e).bothPools() },
-		edits: poolEdits(objectEdit{setField("/spec/unschedulable", "false"), true}),
-	}
+	}, objectEdit{setField("/spec/unschedulable", "false"), true})
 }

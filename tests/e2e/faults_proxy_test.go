@@ -92,7 +92,7 @@ type faultProxy struct {
 }
 
 func (p *faultProxy) intercept(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-	if !sentAs(r, "evenkeel-"+p.job) {
+	if !p.isOfTheJob(r) {
 		apiServer.ServeHTTP(w, r)
 		return
 	}
@@ -125,6 +125,10 @@ func (p *faultProxy) intercept(w http.ResponseWriter, r *http.Request, apiServer
 	default:
 		p.pass(call)
 	}
+}
+
+func (p *faultProxy) isOfTheJob(r *http.Request) bool {
+	return sentAs(r, "evenkeel-"+p.job) || hasRancherToken(r)
 }
 
 func (p *faultProxy) pass(call heldCall) {
@@ -190,8 +194,11 @@ func sentAs(r *http.Request, account string) bool {
 // kindOfCall reads like "patch deployments/scale".
 func kindOfCall(r *http.Request, body []byte) string {
 	// With a group for the core too, the resource or its namespace comes after three parts.
-	parts := strings.Split(strings.Replace(r.URL.Path, "/api/", "/apis/core/", 1), "/")[4:]
-	if parts[0] == "namespaces" && len(parts) > 2 {
+	parts := strings.Split(strings.Replace(r.URL.Path, "/api/", "/apis/core/", 1), "/")
+	if len(parts) <= 4 {
+		return "get versions"
+	}
+	if parts = parts[4:]; parts[0] == "namespaces" && len(parts) > 2 {
 		parts = parts[2:]
 	}
 	resource := parts[0]

@@ -14,21 +14,19 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
-var jobScenarios = []jobScenario{
+var jobScenarios = slices.Concat([]jobScenario{
 	{"lbip", "evens", "assign move release respell restore", unevenAddresses},
 	{"egress", "balances", "drain limit lower raise", unevenEgresses},
 	{"egress", "restores", "restore", restoring(heldCapacities)},
 	{"typha", "grows", "scale", typhaAt(1, 2)},
 	{"typha", "shrinks", "scale", typhaAt(6, 5)},
-	{"nodepools", "resizes", "cordon evict grow mark shrink", poolsToResize},
-	{"nodepools", "undoes", "fence forget uncordon unmark", removalsToUndo},
-	{"nodepools", "restores", "fence forget uncordon unmark", restoring(removalsToUndo)},
+}, poolScenarios(rancherPools(nil)), []jobScenario{
 	{"placement", "rebalances", "evict renumber status", podsToEvict},
 	{"placement", "replaces", "evict release renumber status", podsToReplace},
 	{"placement", "restores", "adopt", restoring(twoReleasedPods)},
 	{"placement", "falls back", "delete status", podsForAGroupWithNoNodes},
 	{"placement", "drains", "evict release status", podsOnACordonedNode},
-}
+})
 
 // jobScenarioValues enable every job, so that all scenarios share one release.
 var jobScenarioValues = slices.Concat(

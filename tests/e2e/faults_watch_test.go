@@ -66,7 +66,7 @@ type steppedWatcher struct {
 
 func (s *steppedWatcher) intercept(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 	switch {
-	case !sentAs(r, "evenkeel-"+s.job) || r.Method != http.MethodGet:
+	case !s.isOfTheJob(r) || r.Method != http.MethodGet:
 		s.faultProxy.intercept(w, r, apiServer)
 	case isLongWatch(r):
 		s.watches.answer(w, r)

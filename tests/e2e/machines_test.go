@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"os"
 	"slices"
 	"testing"
@@ -13,13 +14,22 @@ import (
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/rancher"
 )
 
-// A poolEnv has a Rancher, and a namespace for workloads.
+// A poolEnv has a provider of pools, and a namespace for workloads.
 type poolEnv struct {
 	env
 	// management is the cluster that has Rancher's objects. It may be the same one.
 	management env
-	rancher    *rancher.Rancher
-	namespace  string
+	// rancher is nil if the pools are Cluster API's own.
+	rancher   *rancher.Rancher
+	provider  poolProvider
+	namespace string
+}
+
+// A poolProvider keeps the sizes of pools: Rancher, or Cluster API.
+type poolProvider interface {
+	Read(ctx context.Context, pool string) (size int, machines []clusterapi.Machine, err error)
+	Await(ctx context.Context, pool string, size int) error
+	Removed() []string
 }
 
 func rancherCRDs(t *testing.T) string {
@@ -52,7 +62,7 @@ func startRancherOverStandIn(e, management env, crds, version string, pools ...s
 		}))
 		management.kubectl("delete", "crd", "clusters.provisioning.cattle.io", "machines.cluster.x-k8s.io")
 	})
-	return poolEnv{e, management, r, e.newNamespace()}
+	return poolEnv{e, management, r, r, e.newNamespace()}
 }
 
 func startRancherOverClusterAPI(e, management env, pools ...string) poolEnv {
@@ -64,7 +74,7 @@ func startRancherOverClusterAPI(e, management env, pools ...string) poolEnv {
 		r.Stop()
 		management.kubectl("delete", "crd", "clusters.provisioning.cattle.io")
 	})
-	return poolEnv{e, management, r, e.newNamespace()}
+	return poolEnv{e, management, r, r, e.newNamespace()}
 }
 
 // startClusterAPI runs Cluster API's own controllers in the management cluster, with nodes that join e.
@@ -112,7 +122,7 @@ func (e poolEnv) succeedByHand(environ []string, args ...string) report.Job {
 
 // machineName undoes an alias.
 func (e poolEnv) machineName(pool, alias string) string {
-	_, machines, err := e.rancher.Read(e.ctx(), pool)
+	_, machines, err := e.provider.Read(e.ctx(), pool)
 	e.must(err)
 	return machines[slices.IndexFunc(machines, func(m clusterapi.Machine) bool { return m.Alias == alias })].Name
 }

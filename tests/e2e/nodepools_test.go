@@ -41,13 +41,13 @@ func (e poolEnv) deploy(name string, replicas int, cpu string) {
 
 func (e poolEnv) await(pool string, size int) {
 	e.t.Helper()
-	e.must(e.rancher.Await(e.ctx(), pool, size))
+	e.must(e.provider.Await(e.ctx(), pool, size))
 }
 
 // state reads like "quantity 2, marked [a-02], cordoned [node-a-02]".
 func (e poolEnv) state(pool string) string {
 	e.t.Helper()
-	quantity, machines, err := e.rancher.Read(e.ctx(), pool)
+	quantity, machines, err := e.provider.Read(e.ctx(), pool)
 	e.must(err)
 	nodes, err := e.Client.CoreV1().Nodes().List(e.ctx(),
 		metav1.ListOptions{LabelSelector: rancher.PoolLabel + "=" + pool})

@@ -9,8 +9,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -26,15 +24,42 @@ const rancherSecret, rancherToken = "nobodymustseethis", "token-abcde:" + ranche
 // rancherUser is the one that the shipped RoleBinding names.
 const rancherUser = "u-abcde"
 
-// serveRancher puts a cluster behind /k8s/clusters/local, for a user with the Role that the manual ships.
-// While broken, it answers writes with a page that repeats the request's headers.
-func serveRancher(management env, broken *atomic.Bool) (address string, ca []byte) {
+// A remoteRancher puts a cluster behind /k8s/clusters/local, for a user with the Role that the manual ships.
+type remoteRancher struct {
+	management      env
+	address, caFile string
+	// While broken, it answers writes with a page that repeats the request's headers.
+	broken      atomic.Bool
+	interceptor atomic.Pointer[testcluster.Interceptor]
+}
+
+func (r *remoteRancher) intercept(interceptor testcluster.Interceptor) {
+	r.interceptor.Store(&interceptor)
+}
+
+func hasRancherToken(r *http.Request) bool {
+	return r.Header.Get("Authorization") == "Bearer "+rancherToken
+}
+
+// remoteRancherJob has the job reach Rancher by the Secret of storeSecret.
+func remoteRancherJob(more ...string) []string {
+	const secret = "jobs.nodepools.secret.name=rancher,jobs.nodepools.secret.caKey=ca.crt"
+	return nodePoolsJob(append([]string{"--set", secret}, more...)...)
+}
+
+// storeSecret has our own keys, and cluster-autoscaler's file.
+func (r *remoteRancher) storeSecret(e env) {
+	cloudConfig := fmt.Sprintf("url: %s\ntoken: %s\nclusterName: prod\nclusterNamespace: fleet-default\n",
+		r.address, rancherToken)
+	e.kubectl("create", "secret", "generic", "rancher", "--namespace", testcluster.Namespace,
+		"--from-file=ca.crt="+r.caFile, "--from-literal=url="+r.address+"/", "--from-literal=token="+rancherToken+"\n",
+		"--from-literal=cloud-config="+cloudConfig)
+	e.t.Cleanup(func() { e.kubectl("delete", "secret", "rancher", "--namespace", testcluster.Namespace) })
+}
+
+func serveRancher(management env) *remoteRancher {
+	remote := &remoteRancher{management: management}
 	management.kubectl("apply", "-f", management.example("rancher-role.yaml"))
-	// So that a Cluster which is not there can be told from one that is forbidden.
-	management.kubectl("create", "role", "missing", "--namespace", rancher.Namespace, "--verb=get",
-		"--resource=clusters.provisioning.cattle.io", "--resource-name=missing")
-	management.kubectl("create", "rolebinding", "missing", "--namespace", rancher.Namespace, "--role=missing",
-		"--user="+rancherUser)
 	management.t.Cleanup(func() {
 		management.kubectl("delete", "roles,rolebindings", "--all", "--namespace", rancher.Namespace)
 	})
@@ -48,46 +73,48 @@ func serveRancher(management env, broken *atomic.Bool) (address string, ca []byt
 	management.must(err)
 	guarded := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch given := r.Header.Get("Authorization"); {
-		case given != "Bearer "+rancherToken:
+		case !hasRancherToken(r):
 			http.Error(w, "who is "+given, http.StatusUnauthorized)
-		case broken.Load() && r.Method != http.MethodGet:
+		case remote.broken.Load() && r.Method != http.MethodGet:
 			http.Error(w, "refused: "+given, http.StatusForbidden)
 		default:
 			r.Header.Del("Authorization")
 			proxy.ServeHTTP(w, r)
 		}
 	})
-	server := httptest.NewUnstartedServer(http.StripPrefix("/k8s/clusters/local", guarded))
+	remote.intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) })
+	intercepted := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		(*remote.interceptor.Load())(w, r, guarded)
+	})
+	server := httptest.NewUnstartedServer(http.StripPrefix("/k8s/clusters/local", intercepted))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	management.t.Cleanup(server.Close)
-	return server.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	remote.address, remote.caFile = server.URL, management.file(string(ca))
+	return remote
 }
 
 func TestRancherAsASecondAPIServerBehindItsProxy(t *testing.T) {
 	slow(t)
 	runFirst(t)
 	e := startRancher(spare(t), brandNew(t), rancherCRDs(t), "v1beta2", rancher.Pool("a", 0, 0, 5))
-	var broken atomic.Bool
-	address, ca := serveRancher(e.management, &broken)
-	caFile := filepath.Join(t.TempDir(), "ca.crt")
-	e.must(os.WriteFile(caFile, ca, 0o600))
-
-	e.install(nodePoolsJob("--set", "logLevel=debug",
-		"--set", "jobs.nodepools.secret.name=rancher,jobs.nodepools.secret.caKey=ca.crt")...)
-	cloudConfig := fmt.Sprintf("url: %s\ntoken: %s\nclusterName: prod\nclusterNamespace: fleet-default\n",
-		address, rancherToken)
-	e.kubectl("create", "secret", "generic", "rancher", "--namespace", testcluster.Namespace, "--from-file", caFile,
-		"--from-literal=url="+address+"/", "--from-literal=token="+rancherToken+"\n",
-		"--from-literal=cloud-config="+cloudConfig)
-	defer e.kubectl("delete", "secret", "rancher", "--namespace", testcluster.Namespace)
+	remote := serveRancher(e.management)
+	// So that a Cluster which is not there can be told from one that is forbidden.
+	e.management.kubectl("create", "role", "missing", "--namespace", rancher.Namespace, "--verb=get",
+		"--resource=clusters.provisioning.cattle.io", "--resource-name=missing")
+	e.management.kubectl("create", "rolebinding", "missing", "--namespace", rancher.Namespace, "--role=missing",
+		"--user="+rancherUser)
+	address, caFile := remote.address, remote.caFile
+	e.install(remoteRancherJob("--set", "logLevel=debug")...)
+	remote.storeSecret(e.env)
 	e.apply(rancher.Workload("web", "a", 2, "3"))
 	e.must(e.AwaitUnschedulable(e.ctx(), e.namespace, 2))
 
-	broken.Store(true)
+	remote.broken.Store(true)
 	expect(t, "an answer that repeats the token",
 		strings.Contains(e.run("nodepools", 1).Summary, "refused: Bearer [token]"), true)
-	broken.Store(false)
+	remote.broken.Store(false)
 	expect(t, "growth", actions(e.run("nodepools", 0)), "grow a 2")
 	e.settle("web")
 	e.await("a", 2)
@@ -118,9 +145,8 @@ func TestRancherAsASecondAPIServerBehindItsProxy(t *testing.T) {
 	e.management.kubectl("apply", "-f", e.example("rancher-role.yaml"))
 
 	// From cluster-autoscaler's own file, and in one process.
-	e.install(nodePoolsJob("--set", "cron.enabled=true,jobs.placement.enabled=false",
+	e.install(remoteRancherJob("--set", "cron.enabled=true,jobs.placement.enabled=false",
 		"--set", "jobs.nodepools.schedule=@every 1s,jobs.nodepools.clusterName=",
-		"--set", "jobs.nodepools.secret.name=rancher,jobs.nodepools.secret.caKey=ca.crt",
 		"--set", "jobs.nodepools.secret.configKey=cloud-config")...)
 	e.await("a", 0)
 	expect(t, "removed", fmt.Sprint(e.rancher.Removed()), "[a-01 a-02]")
