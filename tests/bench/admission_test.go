@@ -208,6 +208,15 @@ func BenchmarkAdmissionUnderAClusterPodSplit(b *testing.B) {
 			fmt.Sprintf("%.0f against %.0f a second", median(wide.rates), median(few.rates)))
 		// The lower rate is the least at which every namespace has a call between the edit and the end of the round.
 		for _, rate := range []float64{median(wide.rates) / 2, float64(s.apps) / (roundLength * 3 / 4).Seconds()} {
+			// The API server shares the cores, and collects the garbage of its pods at least every two minutes.
+			// Having it do so now shows what that costs, and keeps it out of the rounds.
+			var collecting sync.WaitGroup
+			collecting.Go(func() { awaitQuiet(b, c) })
+			disturbed := slices.Max(wide.round(rate))
+			collecting.Wait()
+			record(fmt.Sprintf("  longest call while the API server collects garbage, at %.0f a second", rate),
+				fmt.Sprintf("%d ms", disturbed.Milliseconds()), "", true, "in one round with no edit")
+
 			var quiet, edited []time.Duration
 			for range loadRounds {
 				quiet, edited = append(quiet, slices.Max(wide.round(rate))), append(edited, longestInAnEdit(rate))
