@@ -81,4 +81,4 @@ tasks:
 
   bench:
     desc: Measure speed and memory, as ratios within one run; `task bench BENCH=Admission` runs some
-    cmd: go test -run '^$' -bench {{.BENCH | default "." | shellQuote}} -benchtime 1x -timeout 120m ./tests/bench {{.CLI_ARGS}}
+    cmd: go test -run '^$' -bench {{.BENCH | default "." | shellQuote}} -benchtime 1x -timeout 180m ./tests/bench {{.CLI_ARGS}}
