@@ -158,7 +158,8 @@ func (start startPools) machineToRemove(e env) jobStage {
 		},
 		state: func(e env) string {
 			p := pools.in(e)
-			removed := slices.DeleteFunc(p.provider.Removed(), func(m string) bool { return slices.Contains(before, m) })
+			earlier := func(machine string) bool { return slices.Contains(before, machine) }
+			removed := slices.DeleteFunc(p.provider.Removed(), earlier)
 			expect(e.t, "removed", fmt.Sprint(removed), "["+idle+"]")
 			return fmt.Sprint(p.state("a"), ", pods moved: ", p.webPodsOn("node-a-01"))
 		},

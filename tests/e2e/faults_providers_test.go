@@ -62,7 +62,8 @@ func rancherPools(remote *remoteRancher) startPools {
 			pause:    func(p providerPools, paused bool) { p.rancher.Pause(paused) },
 			sizeKind: "patch clusters",
 			sizeEdit: objectEdit{
-				setField(poolEntries+"0/displayName", `"$"`) + ", " + setField(poolEntries+"1/displayName", `"$"`), true,
+				setField(poolEntries+"0/displayName", `"$"`) + ", " + setField(poolEntries+"1/displayName", `"$"`),
+				true,
 			},
 		}
 	}

@@ -43,8 +43,8 @@ func hasRancherToken(r *http.Request) bool {
 
 // remoteRancherJob has the job reach Rancher by the Secret of storeSecret.
 func remoteRancherJob(more ...string) []string {
-	const secret = "jobs.nodepools.secret.name=rancher,jobs.nodepools.secret.caKey=ca.crt"
-	return nodePoolsJob(append([]string{"--set", secret}, more...)...)
+	const values = "jobs.nodepools.secret.name=rancher,jobs.nodepools.secret.caKey=ca.crt"
+	return nodePoolsJob(append([]string{"--set", values}, more...)...)
 }
 
 // storeSecret has our own keys, and cluster-autoscaler's file.

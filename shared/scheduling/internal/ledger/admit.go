@@ -20,7 +20,8 @@ import (
 // A Request asks where a pod that is being created belongs.
 type Request struct {
 	// Pod needs its metadata, with the namespace, and of its spec the node name, node selector,
-	// affinity, spread constraints, tolerations, scheduler name, restart policy and volumes. Only Containers changes it.
+	// affinity, spread constraints, tolerations, scheduler name, restart policy and volumes.
+	// Only Containers changes it.
 	Pod *corev1.Pod
 	// Containers, unless it is nil, adds to Pod the fields that a group may change. Few decisions need them.
 	Containers interface{ CopyTo(*corev1.PodSpec) }

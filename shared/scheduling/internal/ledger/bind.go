@@ -33,8 +33,8 @@ func (a *admission) placement(
 		replaced := a.owner.Class != model.NoOwner && !p.EvictionsRefused
 		whyNoWait = cmp.Or(a.whyNoFallback(), plan.ReasonIf(!replaced, rules.Shortage))
 	}
-	placement.Weakened = cmp.Or(
-		a.ns.ledger.nodes.WhyInfeasible(&p.Groups[at.group], own, a.original.Tolerations, volumes), rules.Conflict, whyNoWait)
+	infeasible := a.ns.ledger.nodes.WhyInfeasible(&p.Groups[at.group], own, a.original.Tolerations, volumes)
+	placement.Weakened = cmp.Or(infeasible, rules.Conflict, whyNoWait)
 	if placement.Weakened != "" {
 		return placement
 	}

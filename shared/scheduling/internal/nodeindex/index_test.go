@@ -18,7 +18,8 @@ import (
 
 func groupOf(capacity string) *policy.Group {
 	return &policy.Group{
-		Selector: labels.Set{"capacity": capacity}.AsSelector(), Required: []model.Term{{model.In("capacity", capacity)}},
+		Selector: labels.Set{"capacity": capacity}.AsSelector(),
+		Required: []model.Term{{model.In("capacity", capacity)}},
 	}
 }
 

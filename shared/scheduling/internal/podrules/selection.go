@@ -42,12 +42,12 @@ func NewSelection(terms []Term, matchAll bool) *Selection {
 
 // SelectionKey is the same for selections of the same pods.
 func SelectionKey(terms []Term, matchAll bool) string {
-	key := fmt.Sprint(matchAll)
+	key := fmt.Append(nil, matchAll)
 	for _, t := range terms {
 		// The selectors of all pods and of none have the same text.
-		key += fmt.Sprintln(t.namespaces == nil, t.namespaces, t.selector.Empty(), t.selector)
+		key = fmt.Appendln(key, t.namespaces == nil, t.namespaces, t.selector.Empty(), t.selector)
 	}
-	return key
+	return string(key)
 }
 
 // Matches reports whether it would count a pod with these labels.
