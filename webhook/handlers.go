@@ -16,7 +16,7 @@ import (
 )
 
 // Handlers are the admission handlers for the creation of pods and nodes, with the watches that they decide from.
-// All always allow the object. They do not forward to a leader, so a split is exact only if one process serves them.
+// None rejects an object. They do not forward to a leader, so a split is exact only if one process serves them.
 type Handlers struct {
 	Pods, Nodes admission.Handler
 	// Namespaces is for their updates, which it never changes. With it, a pod waits for labels that came just before.

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/tests/internal/antrea"
@@ -62,10 +61,7 @@ func (e env) rememberNodes() func(env) {
 	return func(e env) {
 		for name, now := range e.nodeAnnotations() {
 			if asJSON(now) != asJSON(before[name]) {
-				patch := "[" + setField("/metadata/annotations", asJSON(before[name])) + "]"
-				_, err := e.Client.CoreV1().Nodes().Patch(e.ctx(), name, types.JSONPatchType, []byte(patch),
-					metav1.PatchOptions{})
-				e.must(err)
+				e.applyTo("/api/v1/nodes/"+name, setField("/metadata/annotations", asJSON(before[name])))
 			}
 		}
 	}

@@ -38,8 +38,10 @@ func (x *Index) AllowedGroups(p *policy.Policy, own *model.NodeAffinity) []bool 
 func (x *Index) namedNodes(term corev1.NodeSelectorTerm) (nodes []*model.Node, named bool) {
 	for _, r := range term.MatchFields {
 		if r.Key == metav1.ObjectNameField && r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 {
-			node := x.byName[r.Values[0]]
-			return []*model.Node{node}, node != nil
+			if node := x.byName[r.Values[0]]; node != nil {
+				return []*model.Node{node}, true
+			}
+			return nil, false
 		}
 	}
 	for _, r := range term.MatchExpressions {

@@ -23,6 +23,12 @@ func groupOf(capacity string) *policy.Group {
 	}
 }
 
+// outsideSpot is the second group of a PlacementPolicy.
+var outsideSpot = &policy.Group{
+	Selector: groupOf("spot").Selector, Outside: true,
+	Required: []model.Term{{{Key: "capacity", Operator: corev1.NodeSelectorOpNotIn, Values: []string{"spot"}}}},
+}
+
 func TestASearchThatResumesFindsWhatAFullOneDoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var x Index
@@ -47,7 +53,7 @@ func TestASearchThatResumesFindsWhatAFullOneDoes(t *testing.T) {
 				x.Add(node)
 			}
 
-			for _, g := range []*policy.Group{nil, groupOf("spot"), groupOf("own")} {
+			for _, g := range []*policy.Group{nil, groupOf("spot"), outsideSpot} {
 				for _, q := range []topology.NodeQuery{
 					anyAtAll, {Own: anywhere}, {Own: inZone(), Tolerations: anyTaint},
 					{Own: anywhere, Volumes: []*model.NodeAffinity{inZone()}},

@@ -129,7 +129,7 @@ func (p Patch) JSON() []byte {
 	if len(p) == 0 {
 		return nil
 	}
-	// By reflection, this took a third of a decision's time.
+	// Every admission comes here, and json.Marshal would read each value again to compact it.
 	const punctuation = 48
 	size := 0
 	for _, o := range p {
