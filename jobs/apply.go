@@ -84,11 +84,6 @@ func (r *run) round(ctx context.Context, first, lastTry bool) (o outcome, err er
 	}
 	r.plan = snapshot.Plan(round)
 
-	// A chain may break and be planned again, and that plan must know what this one began.
-	if slices.ContainsFunc(r.plan.Steps, func(s Step) bool { return s.Chain != "" }) {
-		r.memory = r.plan.Memory
-	}
-
 	steps, broken := r.untried(), map[string]bool{}
 	r.retryable, r.postponed, r.deferred = nil, nil, r.plan.Deferred
 	// A write that is refused does not count against the limit, so that it cannot starve the others.
@@ -104,6 +99,7 @@ func (r *run) round(ctx context.Context, first, lastTry bool) (o outcome, err er
 			r.log.Info("applying", "made", len(r.made), "left", len(steps))
 		}
 	}
+	r.remember()
 	r.deferred += len(steps)
 	r.limited = len(steps) > 0 && len(r.affordable(steps)) == 0
 	if failures := r.failures(); len(failures) > 0 {
@@ -111,6 +107,17 @@ func (r *run) round(ctx context.Context, first, lastTry bool) (o outcome, err er
 		return o, fmt.Errorf("%d of the writes failed; the first: %s", len(failures), failures[0].Message)
 	}
 	return o, nil
+}
+
+// remember follows a round's writes.
+func (r *run) remember() {
+	if r.plan.Reviser != nil {
+		r.plan.Memory = r.plan.Reviser.Revise(r.made, r.unsure)
+	}
+	// A chain may break and be planned again, and that plan must know what this one began.
+	if slices.ContainsFunc(r.plan.Steps, func(s Step) bool { return s.Chain != "" }) {
+		r.memory = r.plan.Memory
+	}
 }
 
 // untried leaves out the steps that this run has given up on, and what follows them in their chain.

@@ -91,6 +91,8 @@ type Plan struct {
 	Details, Brief, Memory json.RawMessage
 	// MemoryOnFailure, unless it is nil, is stored in place of Memory if a write fails.
 	MemoryOnFailure json.RawMessage
+	// Reviser is nil unless Memory rests on which of the steps are made.
+	Reviser Reviser
 	// Metrics is nil for a job that has none beyond its result.
 	Metrics Metrics
 	// Unfinished says that another run is needed to do what was asked.
@@ -101,6 +103,12 @@ type Plan struct {
 	// In watch mode, either starts the next run.
 	Due       time.Time
 	Following []string
+}
+
+// A Reviser corrects a plan's memory once its steps have been tried.
+type Reviser interface {
+	// Revise returns it, given this run's steps that were made, and those that got no answer.
+	Revise(made, unsure []Step) json.RawMessage
 }
 
 // Metrics are stored for the webhook to serve.

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -41,7 +42,6 @@ type details struct {
 }
 
 func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
-	beginsMove := func(step jobs.Step) bool { return step.Patch.TrySuccessor }
 	pods := *s.pods
 	pods.SuccessorsRefused = map[types.UID]string{}
 	for _, r := range round.Refusals {
@@ -52,7 +52,7 @@ func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 	decided := pods.Reconcile(scheduling.PlacementSettings{
 		Now: round.Now, AllowEvictions: s.settings.AllowEvictions, RetryAfter: s.settings.RetryAfter,
 		WebhookDown: s.whyDown(round),
-		Evicted:     slices.ContainsFunc(slices.Concat(round.Made, round.Unsure), beginsMove),
+		Evicted:     len(movedBy(round.Made))+len(movedBy(round.Unsure)) > 0,
 	}, jobs.Recall[scheduling.PlacementMemory](round))
 
 	s.tallies = decided.Tallies
@@ -69,7 +69,7 @@ func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 	plan := jobs.NewPlan(decided.Plan, core("pods"))
 	plan.Summary = fmt.Sprintf("Policies off their split: %d of %d", sums.Off, sums.Total)
 	plan.Findings, plan.Tables = slices.Concat(s.findings, plan.Findings), []report.Grid{table}
-	plan.Brief, plan.Memory = jobs.Encode(sums), jobs.Encode(decided.Memory)
+	plan.Brief, plan.Memory, plan.Reviser = jobs.Encode(sums), jobs.Encode(decided.Memory), reviser{&decided}
 	sums.Policies, sums.Released = decided.Policies, decided.Released
 	plan.Details = jobs.Encode(sums)
 	measure(&plan, decided, round.Now)
@@ -85,6 +85,22 @@ func (s *snapshot) Plan(round jobs.Round) jobs.Plan {
 		}
 	}
 	return plan
+}
+
+// movedBy returns the pods whose moves those steps begin.
+func movedBy(steps []jobs.Step) (pods []types.UID) {
+	for _, step := range steps {
+		if step.Patch.TrySuccessor {
+			pods = append(pods, step.Object.UID)
+		}
+	}
+	return pods
+}
+
+type reviser struct{ decided *scheduling.PlacementPlan }
+
+func (r reviser) Revise(made, unsure []jobs.Step) json.RawMessage {
+	return jobs.Encode(r.decided.MemoryAfter(movedBy(made), movedBy(unsure)))
 }
 
 // A restoration has only the released pods, so its plan gives them all back.

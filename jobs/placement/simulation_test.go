@@ -250,3 +250,50 @@ func TestANeighboursNewPodsDoNotPassForSuccessors(t *testing.T) {
 		t.Errorf("%d evictions in an hour, want 7", evictions)
 	}
 }
+
+func TestMovesThatNeverBeganAreNotTakenForMissed(t *testing.T) {
+	for _, strategy := range []string{"RollingUpdate", "Recreate"} {
+		for limit := 1; limit <= 12; limit++ {
+			s := newSimulation(t)
+			s.Do(`split {rebalance: true}
+				add deployment web {spec: {strategy: {type: %s}}}
+				deploy web 48 on=on-demand
+				set EVENKEEL_MAX_CHANGES=%d`, strategy, limit)
+			s.Run()
+			s.Do("set EVENKEEL_MAX_CHANGES=500")
+			for range 3 {
+				if run := s.runAMinute(); len(run.Plan.Findings) > 0 {
+					t.Fatalf("%s, after a run of %d changes:\n%s", strategy, limit, run)
+				}
+			}
+			if got := s.podsByNode(); got != "on-demand 24, spot 24" {
+				t.Errorf("%s, after a run of %d changes: the pods are on %s", strategy, limit, got)
+			}
+		}
+	}
+}
+
+func TestMovesThatMissAreNoticedThoughTheLimitLeftOthers(t *testing.T) {
+	s := newSimulation(t)
+	s.Do(`split {rebalance: true, mode: Preferred}
+		scheduler-favours node=on-demand
+		deploy web 48
+		set EVENKEEL_MAX_CHANGES=7
+		run`)
+	if run := s.runAMinute(); !strings.Contains(run.String(), "MoveMissed") || run.Count("evict") > 0 {
+		t.Errorf("the next run:\n%s", run)
+	}
+}
+
+func TestAProbeThatWasNotMadeIsDueAgainAtOnce(t *testing.T) {
+	s := newSimulation(t)
+	s.Do(`node spot room=0
+		split {rebalance: true, fallbackAfter: 2m}
+		deploy web 4 on=on-demand
+		refuse evict
+		run
+		accept-writes`)
+	if run := s.runAMinute(); run.Count("evict") != 1 {
+		t.Errorf("the next run:\n%s", run)
+	}
+}

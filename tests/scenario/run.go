@@ -99,10 +99,12 @@ func (c *Cluster) RunJob(job jobs.Job, killAfter int) *Run {
 			c.Fatalf("the run does not end:\n%s", r)
 		}
 		r.Plan = c.plan(job, round)
+		if again = c.applyPlan(r, &round, killAfter); r.Plan.Reviser != nil {
+			r.Plan.Memory = r.Plan.Reviser.Revise(round.Made, round.Unsure)
+		}
 		if slices.ContainsFunc(r.Plan.Steps, func(s jobs.Step) bool { return s.Chain != "" }) {
 			round.Memory = r.Plan.Memory
 		}
-		again = c.applyPlan(r, &round, killAfter)
 	}
 	switch {
 	case r.killed:

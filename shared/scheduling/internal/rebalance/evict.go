@@ -24,8 +24,9 @@ const (
 // A round is the moves that one plan begins in one split.
 type round struct {
 	*split
-	goal   goal
-	record *MoveRecord
+	goal     goal
+	record   *MoveRecord
+	recorded recordedRound
 	// needRoom holds while the last try of a group with no room is backed off.
 	needRoom bool
 	// evictions is how many pods may still be made unavailable.
@@ -37,6 +38,7 @@ type round struct {
 // moveSome begins as many moves as are safe now.
 func (p *policyPlanner) moveSome(s *split, record *MoveRecord) {
 	r := &round{split: s, record: record, needRoom: p.before(record.NotBefore), evictions: p.evictionsTogether(s)}
+	r.recorded = recordedRound{key: s.key, before: *record, probeID: p.id, probeBefore: p.Memory.Probes[p.id]}
 	broken := p.brokenSpreads(s)
 	pods := slices.SortedStableFunc(slices.Values(s.pods), p.movesFirst())
 	for _, r.goal = range []goal{fillGroups, followOrdinal, mendSpread} {
@@ -53,6 +55,9 @@ func (p *policyPlanner) moveSome(s *split, record *MoveRecord) {
 		if r.goal == mendSpread {
 			record.Skewed = broken
 		}
+	}
+	if record.Moved > 0 || r.recorded.probePod != "" {
+		p.rounds = append(p.rounds, r.recorded)
 	}
 }
 
@@ -75,7 +80,9 @@ func (p *policyPlanner) moveFrom(r *round, pods []*pod) {
 		}
 		if to := p.move(r, pod); to != policy.NoGroup && !r.over {
 			allowed[w]--
-			r.record.add(pod, to, p.policy)
+			if r.recorded.pods = append(r.recorded.pods, pod.UID); r.record.add(pod, to, p.policy) {
+				r.recorded.gaining = append(r.recorded.gaining, pod.UID)
+			}
 		}
 	}
 }

@@ -59,7 +59,8 @@ func (p *policyPlanner) move(r *round, pod *pod) int {
 	case asks && w.surges:
 		write.Reason += ", and no node with room; its successor asks an autoscaler for one"
 	case asks && len(w.pods) > 1 && p.startProbe(to):
-		r.over, write.Reason = true, write.Reason+", and no node with room; this one pod asks an autoscaler for one"
+		r.over, r.recorded.probePod = true, pod.UID
+		write.Reason += ", and no node with room; this one pod asks an autoscaler for one"
 	default:
 		p.blockf("no node of %s can take pod %s", write.To, pod.Name)
 		return policy.NoGroup

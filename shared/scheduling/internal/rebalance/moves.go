@@ -42,13 +42,14 @@ type MoveRecord struct {
 	NoRoom bool `json:"noRoom,omitempty"`
 }
 
-func (r *MoveRecord) add(pod *pod, to int, p *policy.Policy) {
+// add reports whether the move counts for Gain.
+func (r *MoveRecord) add(pod *pod, to int, p *policy.Policy) bool {
 	if r.Moved++; len(r.Pods) < maxRecordedPods {
 		r.Pods = append(r.Pods, pod.UID)
 	}
 	if !slices.Contains(r.Workloads, pod.workload.name) {
 		if len(r.Workloads) == maxRecordedPods {
-			return
+			return false
 		}
 		r.Workloads = append(r.Workloads, pod.workload.name)
 	}
@@ -60,6 +61,7 @@ func (r *MoveRecord) add(pod *pod, to int, p *policy.Policy) {
 			r.To = append(r.To, g.Name)
 		}
 	}
+	return true
 }
 
 // carryOverMoves keeps the records of splits that have no pod just now, since an evicted one is still terminating or

@@ -71,6 +71,8 @@ type Plan struct {
 	Activity []Activity
 	// Tallies have each policy's requests by namespace.
 	Tallies []*savings.Tally
+
+	rounds []recordedRound
 }
 
 // A planner holds what all policies share while one plan is made.
