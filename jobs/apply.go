@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/cluster"
@@ -17,17 +15,13 @@ import (
 
 const (
 	// maxTries is for retryable errors. maxRounds bounds a run whatever the cause.
-	maxTries       = 5
-	maxRounds      = 20
-	parallelWrites = 8
+	maxTries  = 5
+	maxRounds = 20
 	// batchSize is how often a long run logs its progress and looks at its failures.
 	batchSize = 100
 	// maxFailures ends a round in which something is plainly wrong, such as a missing right.
 	maxFailures = 100
 )
-
-// errNotTried marks a step that was not tried, since one before it in its chain failed.
-var errNotTried = errors.New("an earlier write failed")
 
 // converge reads, plans and applies. It starts over when the cluster changed under it or was busy,
 // when a chain broke, and when a step asks for it.
@@ -187,61 +181,4 @@ func (r *run) failures() []Finding {
 		}
 	}
 	return findings
-}
-
-// write returns each step's error, and adds to the chains that are broken.
-func (r *run) write(ctx context.Context, steps []Step, broken map[string]bool) []error {
-	errs := make([]error, len(steps))
-	if r.dryRun {
-		return errs
-	}
-	var writers errgroup.Group
-	writers.SetLimit(parallelWrites)
-	for _, chain := range chains(steps) {
-		writers.Go(func() error {
-			failed := broken[steps[chain[0]].Chain]
-			for _, i := range chain {
-				if errs[i] = errNotTried; !failed {
-					errs[i] = r.apply(ctx, steps[i])
-				}
-				failed = errs[i] != nil
-			}
-			return nil
-		})
-	}
-	_ = writers.Wait() // errs has them, since one bad object must not stop the others
-	for i, err := range errs {
-		if err != nil && steps[i].Chain != "" {
-			broken[steps[i].Chain] = true
-		}
-	}
-	return errs
-}
-
-func (r *run) apply(ctx context.Context, step Step) error {
-	for _, later := range step.DryRuns {
-		if err := cmp.Or(later.Via, &r.live).Try(ctx, later.Patch); err != nil {
-			return err
-		}
-	}
-	if err := r.lease.check(); err != nil {
-		return err
-	}
-	if r.watched != nil && step.Via == nil {
-		return r.watched.view.Apply(ctx, step.Patch)
-	}
-	return cmp.Or(step.Via, &r.live).Apply(ctx, step.Patch)
-}
-
-// chains groups the steps' indexes. A step with no chain is a group of its own.
-func chains(steps []Step) [][]int {
-	var groups [][]int
-	at := map[string]int{}
-	for i, step := range steps {
-		if _, known := at[step.Chain]; !known || step.Chain == "" {
-			at[step.Chain], groups = len(groups), append(groups, nil)
-		}
-		groups[at[step.Chain]] = append(groups[at[step.Chain]], i)
-	}
-	return groups
 }

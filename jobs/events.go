@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,10 +41,16 @@ func (r *run) announce(ctx context.Context, result report.Job) error {
 		events = append(events, r.event(f.Object, corev1.EventTypeWarning, f.Reason, f.Message))
 	}
 
+	var writers errgroup.Group
+	writers.SetLimit(parallelWrites)
 	for _, event := range events {
-		if _, err := r.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{}); err != nil {
-			return fmt.Errorf("create events: %w", err)
-		}
+		writers.Go(func() error {
+			_, err := r.client.CoreV1().Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+			return err
+		})
+	}
+	if err := writers.Wait(); err != nil {
+		return fmt.Errorf("create events: %w", err)
 	}
 	return nil
 }

@@ -139,7 +139,8 @@ func stepsOf(writes []scheduling.Write, resource schema.GroupVersionResource) (s
 		patch.TrySuccessor = w.TrySuccessor
 		steps = append(steps, Step{
 			Object: w.Object, Action: w.Action, From: w.From, To: w.To, Reason: w.Reason, Patch: patch,
-			DryRuns: stepsOf(w.DryRuns, resource), Chain: w.Chain, Continues: w.Continues, Cost: new(w.Cost),
+			DryRuns: stepsOf(w.DryRuns, resource), Chain: w.Chain, Parallel: w.Parallel, Continues: w.Continues,
+			Cost: new(w.Cost),
 		})
 	}
 	return steps
@@ -160,6 +161,9 @@ type Step struct {
 	// Steps of one chain are made in order. If one fails the rest are left, and the job plans again.
 	// Those with no chain do not depend on any other.
 	Chain string
+	// Parallel steps that are next to each other in their chain are made side by side. They follow a step like
+	// themselves, whose dry run of a successor stands for theirs.
+	Parallel bool
 	// Via is where to write, or nil for the cluster that the job runs against.
 	Via *cluster.Live
 	// Continues has the job read and plan again once this is made.

@@ -297,3 +297,28 @@ func TestAProbeThatWasNotMadeIsDueAgainAtOnce(t *testing.T) {
 		t.Errorf("the next run:\n%s", run)
 	}
 }
+
+func TestReleasesComeInGrowingBatchesAndEvictionsUnderABudgetInTurn(t *testing.T) {
+	// A + marks a write that is made beside its neighbour.
+	const releases = "r r r+ r r+ r+ r+ r r+ r+"
+	for budget, want := range map[string]string{
+		"{matchLabels: {app: other}}": "e e+ e+ e+ e+ e+ e+ e+ e+ e+ " + releases,
+		"{matchLabels: {app: web}}":   "e e e e e e e e e e " + releases,
+	} {
+		s := newSimulation(t)
+		s.Do(`split {rebalance: true}
+			add deployment web {}
+			add pdb b {spec: {selector: %s}, status: {observedGeneration: 1, disruptionsAllowed: 10}}
+			deploy web 40 on=on-demand
+			run`, budget)
+		var got []string
+		for _, w := range s.runAMinute().Writes {
+			if w.Action == "evict" || w.Action == "release" {
+				got = append(got, w.Action[:1]+map[bool]string{true: "+"}[w.Parallel])
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("with a budget for %s: %s", budget, got)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"sync"
 	"testing"
@@ -107,8 +108,11 @@ func (m *movesBench) patchWeb(namespace, spec string) {
 		Patch(m.Context(), "web", types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{}))
 }
 
-// replaceAll returns the seconds from the start until the Deployment has only new pods, all ready.
-func (m *movesBench) replaceAll(minReadySeconds int, start func(namespace string)) float64 {
+// A replacement took so many seconds, in some of which the job was confirming its view.
+type replacement struct{ took, confirming float64 }
+
+// replaceAll measures from the start until the Deployment has only new pods, all ready.
+func (m *movesBench) replaceAll(minReadySeconds int, start func(namespace string)) replacement {
 	namespace := m.namespace(testcluster.OnDemand, "rebalance: true")
 	deployWeb(m.B, m.Cluster, namespace, movingPods)
 	m.patchWeb(namespace, fmt.Sprintf(`{"minReadySeconds": %d}`, minReadySeconds))
@@ -128,8 +132,22 @@ func (m *movesBench) replaceAll(minReadySeconds int, start func(namespace string
 		}
 		return len(all) == movingPods
 	})
-	defer clearOut(m.B, m.Cluster, namespace)
-	return time.Since(began).Seconds()
+	ended := time.Now()
+	clearOut(m.B, m.Cluster, namespace)
+	return replacement{ended.Sub(began).Seconds(), confirmingTime(must(m.Calls()), began, ended).Seconds()}
+}
+
+// confirmingTime is how much of a period had one of the watches open by which a run confirms its view.
+func confirmingTime(calls []testcluster.Call, from, to time.Time) (sum time.Duration) {
+	slices.SortFunc(calls, func(a, b testcluster.Call) int { return a.Began.Compare(b.Began) })
+	for _, call := range calls {
+		began := slices.MaxFunc([]time.Time{call.Began, from}, time.Time.Compare)
+		ended := slices.MinFunc([]time.Time{call.Ended, to}, time.Time.Compare)
+		if must(url.Parse(call.URI)).Query().Get("timeoutSeconds") == "1" && ended.After(began) {
+			sum, from = sum+ended.Sub(began), ended
+		}
+	}
+	return sum
 }
 
 // BenchmarkMoves times fallback and rebalancing in watch mode.
@@ -171,11 +189,12 @@ func (m *movesBench) compareWithRollouts(wait int) {
 		return m.replaceAll(wait, func(namespace string) {
 			m.patchWeb(namespace, `{"template": {"metadata": {"annotations": {"version": "2"}}},
 				"strategy": {"rollingUpdate": {"maxUnavailable": "`+maxUnavailable+`"}}}`)
-		})
+		}).took
 	}
-	var ours, usual, gapless []float64
+	var ours, confirming, usual, gapless []float64
 	for range 3 {
-		ours = append(ours, m.replaceAll(wait, func(ns string) { m.applySplit(ns, "spot", "rebalance: true") }))
+		moved := m.replaceAll(wait, func(ns string) { m.applySplit(ns, "spot", "rebalance: true") })
+		ours, confirming = append(ours, moved.took), append(confirming, moved.confirming)
 		usual, gapless = append(usual, roll("25%")), append(gapless, roll("0%"))
 	}
 	report := func(measure string, baseline []float64) {
@@ -184,4 +203,6 @@ func (m *movesBench) compareWithRollouts(wait int) {
 	}
 	report(fmt.Sprintf("Return of 100 pods that are available after %d s, against a rolling update", wait), usual)
 	report("  against one with maxUnavailable: 0", gapless)
+	record("  of which the job was confirming its view", fmt.Sprintf("%.1f s", median(confirming)), "", true,
+		fmt.Sprintf("%.2fx the rolling update", ratioOf(confirming, usual)))
 }

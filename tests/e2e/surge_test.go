@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
 	"github.com/evenkeel-k8s/evenkeel/tests/fixture"
+	"github.com/evenkeel-k8s/evenkeel/tests/internal/testcluster"
 )
 
 func withSpec(spec string) func(*corev1.PodTemplateSpec) {
@@ -144,4 +146,41 @@ func TestAReleasedPodIsNeverLeaked(t *testing.T) {
 	release()
 	a.kubectl("delete", "deployment", "web")
 	a.awaitPods("", 0)
+}
+
+func TestAQuotaThatFillsUpAmongManyReleasesCostsNoPod(t *testing.T) {
+	a := placementApp(t, "--set", evicting)
+	a.withSpotAway(func() {
+		a.deploy("web", 12)
+		a.settle("web")
+	})
+	a.patchSpec("web", `{"strategy": {"rollingUpdate": {"maxSurge": 12}}}`)
+	a.kubectl("create", "quota", "tight", "--hard=pods=16")
+	a.kubectl("wait", "quota/tight", "--for=jsonpath={.status.used.pods}=12", "--timeout=3m")
+	a.podSplit("rebalance: true, " + groups(byCapacity("spot", "weight: 1")))
+	a.awaitPolicy(web, "split")
+
+	// The fourth dry run may come before or after the ReplicaSet has filled the quota.
+	before := len(a.calls())
+	released := tally(a.run("placement", 0), "release")
+	dryRuns := slices.DeleteFunc(a.calls()[before:], func(call testcluster.Call) bool {
+		return call.Verb != "create" || call.Object.Resource != "pods"
+	})
+	expect(t, fmt.Sprint(released, " pods were released"), released == 7 || released == 12, true)
+	expect(t, "dry runs", len(dryRuns), 4)
+
+	a.eventually("the moves to be finished or undone", func() error {
+		result := a.run("placement", 0)
+		split, err := a.ReadSplit(a.ctx(), a.name, "", onSpot)
+		a.must(err)
+		expect(t, "all replicas are ready", split.Pods >= 12, true)
+		if left := a.releasedPods(); len(left) > 0 {
+			return fmt.Errorf("%v are still released after %s", left, asJSON(result))
+		}
+		return nil
+	})
+	a.settle("web")
+	split, err := a.ReadSplit(a.ctx(), a.name, "", onSpot)
+	a.must(err)
+	expect(t, fmt.Sprintf("%+v has the four that the quota let through", split), split.On >= 4, true)
 }

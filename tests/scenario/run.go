@@ -170,7 +170,8 @@ func (c *Cluster) applyPlan(r *Run, round *jobs.Round, killAfter int) (again boo
 				err = fmt.Errorf("%w: %w", cluster.ErrDryRunFailed, refused)
 			}
 		}
-		if err == nil && step.Patch.TrySuccessor && c.RefusesSuccessor != nil && c.RefusesSuccessor(step.Object.Name) {
+		tries := step.Patch.TrySuccessor && !step.Parallel
+		if err == nil && tries && c.RefusesSuccessor != nil && c.RefusesSuccessor(step.Object.Name) {
 			err = fmt.Errorf("%w: exceeded quota", cluster.ErrSuccessorRefused)
 		}
 		if err == nil {

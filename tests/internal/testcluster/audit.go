@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
@@ -38,6 +39,8 @@ type Call struct {
 	Status struct {
 		Code int `json:"code"`
 	} `json:"responseStatus"`
+	Began time.Time `json:"requestReceivedTimestamp"`
+	Ended time.Time `json:"stageTimestamp"`
 }
 
 // Writes reports whether the call asked for a change.

@@ -29,6 +29,9 @@ func (r *Rules) budgetsOf(pod *model.PodInfo) []*budget {
 	return slices.DeleteFunc(slices.Clone(r.budgets[pod.Namespace()]), others)
 }
 
+// HasBudget reports whether any covers the pod.
+func (r *Rules) HasBudget(pod *model.PodInfo) bool { return len(r.budgetsOf(pod)) > 0 }
+
 // Spend counts one eviction, and reports whether the pod's budget still had room for it.
 func (r *Rules) Spend(pod *model.PodInfo) bool {
 	for _, budget := range r.budgetsOf(pod) {

@@ -46,6 +46,9 @@ type Write struct {
 	Patch []byte
 	// Chain links the writes that are safe only in their order. A write with none depends on no other.
 	Chain string
+	// Parallel writes that are next to each other in their chain may be made side by side. They follow a write like
+	// themselves, whose dry run of a successor stands for theirs.
+	Parallel bool
 	// Continues asks the job to read and plan again as soon as this write is made.
 	Continues bool
 	// TrySuccessor asks for a dry run of the pod's successor first.

@@ -3,6 +3,7 @@ package rebalance
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -93,6 +94,19 @@ func (p *policyPlanner) release(pod *pod, write plan.Write, record api.Surge) pl
 	// In its ReplicaSet's chain it follows the evictions of the last round, so that maxSurge holds.
 	write.Chain, write.Cost, write.TrySuccessor = string(pod.Owner().UID), 1, true
 	return write
+}
+
+// batchReleases has a ReplicaSet's releases for each group made in batches of 1, 2, 4 and so on, as its controller
+// creates pods. Each starts with a dry run, so a quota that fills up leaves few moves to undo.
+func batchReleases(writes []plan.Write) {
+	counts := map[[2]string]uint{}
+	for i := range writes {
+		if w := &writes[i]; w.Action == Release {
+			key := [2]string{w.Chain, w.To}
+			counts[key]++
+			w.Parallel = bits.OnesCount(counts[key]) > 1
+		}
+	}
 }
 
 func (p *policyPlanner) isWanted(r *round, pod *pod, to int) bool {

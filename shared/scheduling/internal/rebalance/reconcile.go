@@ -152,6 +152,7 @@ func (s *Snapshot) Reconcile(settings Settings, memory Memory) Plan {
 	slices.Sort(all.Following)
 	all.Following = slices.Compact(all.Following)
 	slices.SortStableFunc(all.Writes, func(a, b plan.Write) int { return all.urgency(a) - all.urgency(b) })
+	batchReleases(all.Writes)
 	return all.Plan
 }
 

@@ -237,10 +237,13 @@ func (p *policyPlanner) finish(s *surge, surplus int, late bool) (finished bool)
 			p.adopt(s.released[i].PodInfo, s.chain, "pod "+pod.Name+" goes in its place, which keeps the spread")
 			finished, s.returning = false, true
 		default:
+			// Evictions under one budget conflict over its status, and the API server then waits half a second.
+			parallel := s.evicted > 0 && p.Writes[len(p.Writes)-1].Action == plan.Evict &&
+				!p.rules.HasBudget(pod.PodInfo)
 			s.evicted++
 			p.Writes = append(p.Writes, plan.Write{
 				Object: pod.Reference(), Action: plan.Evict, From: p.policy.GroupName(pod.group), Chain: s.chain,
-				Reason: "its successor is available",
+				Reason: "its successor is available", Parallel: parallel,
 			})
 		}
 		p.rules.Spend(pod.PodInfo)
