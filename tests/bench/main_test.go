@@ -26,7 +26,7 @@ func atLeast(measure string, ratio, target float64, detail string) {
 }
 
 func atMost(measure string, ratio, target float64, detail string) {
-	record(measure, fmt.Sprintf("%.2fx", ratio), fmt.Sprintf("at most %gx", target), ratio <= target, detail)
+	record(measure, fmt.Sprintf("%.3gx", ratio), fmt.Sprintf("at most %gx", target), ratio <= target, detail)
 }
 
 func memoryAtMost(measure string, bytes, mebibytes int, detail string) {

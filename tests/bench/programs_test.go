@@ -1,12 +1,14 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"fmt"
 	"net"
@@ -47,26 +49,30 @@ func build(b *testing.B, folder string) string {
 func buildEvenkeel(b *testing.B) string { return build(b, "../../cmd/evenkeel") }
 
 func newWorkbench(b *testing.B) workbench {
-	w := workbench{B: b, dir: b.TempDir(), baseline: build(b, "./baseline")}
-	certificate, key := selfSigned()
-	check(os.WriteFile(filepath.Join(w.dir, "tls.crt"), certificate, 0o600))
-	check(os.WriteFile(filepath.Join(w.dir, "tls.key"), key, 0o600))
-	w.ca, w.trust = certificate, &tls.Config{
-		RootCAs: must(certutil.NewPoolFromBytes(certificate)), MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1",
+	w := workbench{B: b, baseline: build(b, "./baseline")}
+	w.dir = w.issue("baseline", nil)
+	w.ca = must(os.ReadFile(filepath.Join(w.dir, "tls.crt")))
+	w.trust = &tls.Config{
+		RootCAs: must(certutil.NewPoolFromBytes(w.ca)), MinVersion: tls.VersionTLS12, ServerName: "127.0.0.1",
 	}
 	return w
 }
 
-// selfSigned has the kind of key that the webhook issues itself, so that a handshake costs the baseline no more.
-func selfSigned() (certificate, key []byte) {
-	signer := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+// issue returns a folder with a certificate for the Service and namespace of that name, self-signed if there is no CA.
+// It has the kind of key that the webhook issues itself, so that a handshake costs the baseline no more.
+func (w workbench) issue(name string, ca *tls.Certificate) (dir string) {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
-		NotAfter: time.Now().AddDate(0, 0, 1), IsCA: true, BasicConstraintsValid: true,
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"baseline.baseline.svc"},
+		Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().AddDate(0, 0, 1),
+		IsCA: ca == nil, BasicConstraintsValid: true,
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{name + "." + name + ".svc"},
 	}
-	signed := must(x509.CreateCertificate(rand.Reader, template, template, signer.Public(), signer))
-	return must(certutil.EncodeCertificates(must(x509.ParseCertificate(signed)))),
-		must(keyutil.MarshalPrivateKeyToPEM(signer))
+	ca = cmp.Or(ca, &tls.Certificate{Leaf: template, PrivateKey: key})
+	signed := must(x509.CreateCertificate(rand.Reader, template, ca.Leaf, key.Public(), ca.PrivateKey))
+	certificate, dir := must(certutil.EncodeCertificates(must(x509.ParseCertificate(signed)))), w.TempDir()
+	check(os.WriteFile(filepath.Join(dir, "tls.crt"), certificate, 0o600))
+	check(os.WriteFile(filepath.Join(dir, "tls.key"), must(keyutil.MarshalPrivateKeyToPEM(key)), 0o600))
+	return dir
 }
 
 func freeAddress(ctx context.Context) string {
@@ -102,9 +108,16 @@ func (w workbench) startLogged(cmd *exec.Cmd, log, readyURL string) *process.Pro
 	return p
 }
 
-func (w workbench) startBaseline() server {
+// constantPatch gives the scheduler an affinity to weigh, as ours does.
+const constantPatch = `[{"op":"add","path":"/metadata/annotations","value":{"example.com/placed":"true"}},` +
+	`{"op":"add","path":"/spec/affinity","value":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":` +
+	`{"nodeSelectorTerms":[{"matchExpressions":[{"key":"kubernetes.io/os","operator":"In","values":["linux"]}]}]}}}}]`
+
+func (w workbench) startBaseline() server { return w.startConstant(w.dir, constantPatch) }
+
+func (w workbench) startConstant(certDir, patch string) server {
 	address := freeAddress(w.Context())
-	cmd := exec.CommandContext(w.Context(), w.baseline, "webhook", address, w.dir)
+	cmd := exec.CommandContext(w.Context(), w.baseline, "webhook", address, certDir, patch)
 	return w.start(cmd, address, "https://"+address+"/readyz")
 }
 

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/clientcmd"
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/evenkeel-k8s/evenkeel/shared/api"
@@ -109,11 +110,15 @@ func (w watchBench) compareWithCronJob() {
 	defer p.Stop(0)
 	defer w.changePods()()
 	start := usage{cpu: cpuSeconds(p.PID()), read: bytesRead(p.Process)}
+	dryRun := func(settings ...string) usage {
+		cmd := w.command(w.Cluster, pod, "EVENKEEL_PLACEMENT_DRY_RUN=true", "EVENKEEL_PLACEMENT_ALLOW_EVICTIONS=true")
+		cmd.Env = append(cmd.Env, settings...)
+		return w.timed(cmd)
+	}
 	var cronJob usage
 	began := time.Now()
 	for minute := range *minutes {
-		used := w.timed(w.command(w.Cluster, pod,
-			"EVENKEEL_PLACEMENT_DRY_RUN=true", "EVENKEEL_PLACEMENT_ALLOW_EVICTIONS=true"))
+		used := dryRun()
 		cronJob.cpu, cronJob.read = cronJob.cpu+used.cpu, cronJob.read+used.read
 		time.Sleep(time.Until(began.Add(time.Duration(minute+1) * time.Minute)))
 	}
@@ -123,6 +128,21 @@ func (w watchBench) compareWithCronJob() {
 		fmt.Sprintf("%d against %d MB, after %d MB to start", read/1e6, cronJob.read/1e6, start.read/1e6))
 	atMost(title+"CPU", cpu/cronJob.cpu, 0.1,
 		fmt.Sprintf("%.1f against %.1f s, after %.1f s to start", cpu, cronJob.cpu, start.cpu))
+
+	// The API server compresses lists and not watches, and these pods are so alike that they compress very well.
+	plain := *minutes * dryRun("KUBECONFIG="+w.uncompressedKubeconfig()).read
+	atMost(title+"bytes read, with no compression on either side", float64(read)/float64(plain), 0.1,
+		fmt.Sprintf("%d against %d MB", read/1e6, plain/1e6))
+}
+
+func (w watchBench) uncompressedKubeconfig() string {
+	file := must(clientcmd.LoadFromFile(must(w.KubeconfigOf(w.Context(), cron))))
+	for _, cluster := range file.Clusters {
+		cluster.DisableCompression = true
+	}
+	path := filepath.Join(w.TempDir(), "kubeconfig")
+	check(clientcmd.WriteToFile(*file, path))
+	return path
 }
 
 // fallBack stands in for the webhook, the ReplicaSet controller and the scheduler, which would not fit beside this

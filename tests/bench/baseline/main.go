@@ -1,9 +1,9 @@
 // Command baseline does the least that any program in Evenkeel's place would have to, with the
 // usual libraries. The benchmarks compare with it.
 //
-//	baseline webhook HOST:PORT CERT_DIR    answers every pod with one constant patch
-//	baseline list KUBECONFIG PATH...       lists each API path in pages, and throws the objects away
-//	baseline watch KUBECONFIG              watches all pods, and throws the bytes away
+//	baseline webhook HOST:PORT CERT_DIR PATCH    answers every pod with that JSON Patch
+//	baseline list KUBECONFIG PATH...             lists each API path in pages, and throws the objects away
+//	baseline watch KUBECONFIG                    watches all pods, and throws the bytes away
 package main
 
 import (
@@ -29,16 +29,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
-// patch gives the scheduler an affinity to weigh, as ours does.
-const patch = `[{"op":"add","path":"/metadata/annotations","value":{"example.com/placed":"true"}},` +
-	`{"op":"add","path":"/spec/affinity","value":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":` +
-	`{"nodeSelectorTerms":[{"matchExpressions":[{"key":"kubernetes.io/os","operator":"In","values":["linux"]}]}]}}}}]`
-
 func main() {
-	err := errors.New("usage: baseline (webhook HOST:PORT CERT_DIR | list KUBECONFIG PATH... | watch KUBECONFIG)")
+	err := errors.New("usage: baseline (webhook HOST:PORT CERT_DIR PATCH | list KUBECONFIG PATH... | watch KUBECONFIG)")
 	switch args := os.Args[1:]; {
-	case len(args) == 3 && args[0] == "webhook":
-		err = serve(args[1], args[2])
+	case len(args) == 4 && args[0] == "webhook":
+		err = serve(args[1], args[2], args[3])
 	case len(args) > 2 && args[0] == "list":
 		err = list(args[1], args[2:])
 	case len(args) == 2 && args[0] == "watch":
@@ -50,7 +45,7 @@ func main() {
 	}
 }
 
-func serve(address, certDir string) error {
+func serve(address, certDir, patch string) error {
 	at, err := netip.ParseAddrPort(address)
 	if err != nil {
 		return err
