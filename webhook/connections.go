@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync"
 	"syscall"
+	"time"
 )
 
 const (
@@ -13,6 +14,12 @@ const (
 	maxConnections = 1000
 	// maxHealthConnections is for the kubelet and a few scrapers.
 	maxHealthConnections = 100
+
+	// idleTimeout leaves it to the API server to close a connection, which it does after 90 s. It would not retry a
+	// call that crossed our close. controller-runtime allows only 32 s for a first call, and 90 s for the next.
+	idleTimeout = 2 * time.Minute
+	// idleAfter is longer than any call, whose own deadlines must stand.
+	idleAfter = 25 * time.Second
 )
 
 // connections bounds those of one port. At the limit it closes the one that has gone longest without a new call. A
@@ -32,6 +39,8 @@ type connection struct {
 	net.Conn
 	lastEvent uint64
 	used      bool
+	// idle, if it is not nil, fires once no call has begun for idleAfter.
+	idle *time.Timer
 }
 
 func (s *server) newConnections(limit int) *connections {
@@ -39,14 +48,20 @@ func (s *server) newConnections(limit int) *connections {
 	return &connections{limit: limit, report: report, byAddress: map[string]*connection{}}
 }
 
-func (c *connections) add(conn net.Conn) {
+// add keeps a pooled connection open for idleTimeout, whatever deadline the server sets.
+func (c *connections) add(conn net.Conn, pooled bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.byAddress) >= c.limit {
 		c.makeRoom()
 	}
 	c.events++
-	c.byAddress[conn.RemoteAddr().String()] = &connection{Conn: conn, lastEvent: c.events}
+	added := &connection{Conn: conn, lastEvent: c.events}
+	if c.byAddress[conn.RemoteAddr().String()] = added; pooled {
+		added.idle = time.AfterFunc(idleAfter, func() {
+			_ = conn.SetReadDeadline(time.Now().Add(idleTimeout - idleAfter)) // it may be closed
+		})
+	}
 }
 
 func (c *connections) makeRoom() {
@@ -80,7 +95,9 @@ func (c *connections) use(address string) {
 	defer c.mu.Unlock()
 	if conn := c.byAddress[address]; conn != nil {
 		c.events++
-		conn.lastEvent, conn.used = c.events, true
+		if conn.lastEvent, conn.used = c.events, true; conn.idle != nil {
+			conn.idle.Reset(idleAfter)
+		}
 	}
 }
 
@@ -94,7 +111,7 @@ func (c *connections) exempt(address string) {
 // track is an http.Server's ConnState.
 func (c *connections) track(conn net.Conn, state http.ConnState) {
 	if state == http.StateNew {
-		c.add(conn)
+		c.add(conn, false)
 	} else {
 		c.use(conn.RemoteAddr().String())
 	}

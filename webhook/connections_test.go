@@ -2,13 +2,17 @@ package webhook
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // callOn makes a call over a connection of the test's own, and reports whether it was answered.
@@ -123,5 +127,35 @@ func TestAFollowerForwardsALargeBatchOverAFewConnections(t *testing.T) {
 	})
 	if opened > 10 {
 		t.Errorf("the follower opened %d connections", opened)
+	}
+}
+
+func TestAPooledConnectionOutlastsTheAPIServersPool(t *testing.T) {
+	for name, c := range map[string]struct {
+		pooled bool
+		// callAt is when a call begins, if one does. The server sets its deadline then.
+		callAt, deadline, want time.Duration
+	}{
+		"with no call":          {true, 0, 32 * time.Second, idleTimeout},
+		"after a call":          {true, time.Minute, 90 * time.Second, time.Minute + idleTimeout},
+		"with a slow body":      {true, 20 * time.Second, maxTimeout, 20*time.Second + maxTimeout},
+		"one that is not in it": {false, 0, 32 * time.Second, 32 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			conn, other := net.Pipe()
+			defer other.Close()
+			start, all := time.Now(), new(server).newConnections(1)
+			if all.add(conn, c.pooled); c.callAt > 0 {
+				time.Sleep(c.callAt)
+				all.use(conn.RemoteAddr().String())
+			}
+			err := conn.SetReadDeadline(time.Now().Add(c.deadline))
+			if err == nil {
+				_, err = conn.Read(make([]byte, 1))
+			}
+			if !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) != c.want {
+				t.Errorf("%s: %v after %s, want %s", name, err, time.Since(start), c.want)
+			}
+		})
 	}
 }

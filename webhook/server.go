@@ -49,8 +49,8 @@ func (s *server) newWebhookServer(host string, port int) crwebhook.Server {
 
 // handshake is the first that we see of a connection, since controller-runtime keeps its listener to itself.
 func (s *server) handshake(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	s.connections.add(hello.Conn)
-	if leader.IsPeerHello(hello) {
+	peer := leader.IsPeerHello(hello)
+	if s.connections.add(hello.Conn, !peer); peer {
 		return leader.PeerTLSConfig(s.certificates)
 	}
 	// The API server speaks HTTP/1.1 to Services, so HTTP/2 would only be attack surface.

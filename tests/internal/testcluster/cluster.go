@@ -206,14 +206,19 @@ func (c *Cluster) Logs(lines int) string {
 	for _, path := range paths {
 		fmt.Fprintf(&text, "--- %s\n%s\n", filepath.Base(filepath.Dir(path)), process.Tail(path, lines))
 	}
-	var lost []string
+	lost := c.LostCalls()
+	fmt.Fprintf(&text, "--- calls that the API server lost\n%s", strings.Join(lost[max(0, len(lost)-lines):], ""))
+	return text.String()
+}
+
+// LostCalls returns the API server's latest lines on failed webhook calls.
+func (c *Cluster) LostCalls() (lost []string) {
 	for line := range strings.Lines(process.Tail(c.path(programs.APIServer+".log"), 5000)) {
 		if strings.Contains(line, "Failed calling webhook") {
 			lost = append(lost, line)
 		}
 	}
-	fmt.Fprintf(&text, "--- calls that the API server lost\n%s", strings.Join(lost[max(0, len(lost)-lines):], ""))
-	return text.String()
+	return lost
 }
 
 func (c *Cluster) atStop(undo func())      { c.undo = append(c.undo, undo) }
