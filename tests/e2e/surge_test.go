@@ -164,7 +164,7 @@ func TestAQuotaThatFillsUpAmongManyReleasesCostsNoPod(t *testing.T) {
 	before := len(a.calls())
 	released := tally(a.run("placement", 0), "release")
 	dryRuns := slices.DeleteFunc(a.calls()[before:], func(call testcluster.Call) bool {
-		return call.Verb != "create" || call.Object.Resource != "pods"
+		return !strings.Contains(call.URI, "/pods?dryRun=All")
 	})
 	expect(t, fmt.Sprint(released, " pods were released"), released == 7 || released == 12, true)
 	expect(t, "dry runs", len(dryRuns), 4)

@@ -151,12 +151,14 @@ func (c *Cluster) plan(job jobs.Job, round jobs.Round) jobs.Plan {
 
 // applyPlan makes the steps of one round, and reports whether the run needs another.
 func (c *Cluster) applyPlan(r *Run, round *jobs.Round, killAfter int) (again bool) {
-	broken := map[string]bool{}
+	// amongParallel marks the chains whose last step was tried and parallel. Its failure does not stop those beside it.
+	broken, amongParallel := map[string]bool{}, map[string]bool{}
 	r.overLimit = 0
 	for _, step := range r.Plan.Steps {
 		same := func(f jobs.Refusal) bool { return f.Object == step.Object && f.Action == step.Action }
-		if broken[step.Chain] || slices.ContainsFunc(round.Refusals, same) {
-			broken[step.Chain] = step.Chain != ""
+		beside := step.Parallel && amongParallel[step.Chain]
+		if broken[step.Chain] && !beside || slices.ContainsFunc(round.Refusals, same) {
+			broken[step.Chain], amongParallel[step.Chain] = step.Chain != "", false
 			continue
 		}
 		cost := ptr.Deref(step.Cost, 1)
@@ -164,21 +166,13 @@ func (c *Cluster) applyPlan(r *Run, round *jobs.Round, killAfter int) (again boo
 			r.overLimit++
 			continue
 		}
-		err := c.refused[step.Action]
-		for _, later := range step.DryRuns {
-			if refused := c.refused[later.Action]; refused != nil {
-				err = fmt.Errorf("%w: %w", cluster.ErrDryRunFailed, refused)
-			}
-		}
-		tries := step.Patch.TrySuccessor && !step.Parallel
-		if err == nil && tries && c.RefusesSuccessor != nil && c.RefusesSuccessor(step.Object.Name) {
-			err = fmt.Errorf("%w: exceeded quota", cluster.ErrSuccessorRefused)
-		}
+		err := c.refusal(step)
 		if err == nil {
 			err = c.apply(r, step)
 		}
 		r.Writes = append(r.Writes, Write{step, err})
-		broken[step.Chain] = err != nil && step.Chain != ""
+		broken[step.Chain] = broken[step.Chain] || err != nil && step.Chain != ""
+		amongParallel[step.Chain] = step.Parallel
 		again = record(round, step, err) || again
 		if err == nil && len(round.Made) == killAfter {
 			r.killed = true
@@ -186,6 +180,21 @@ func (c *Cluster) applyPlan(r *Run, round *jobs.Round, killAfter int) (again boo
 		}
 	}
 	return again
+}
+
+// refusal is nil unless the test has the step, or one of its dry runs, refused.
+func (c *Cluster) refusal(step jobs.Step) error {
+	err := c.refused[step.Action]
+	for _, later := range step.DryRuns {
+		if refused := c.refused[later.Action]; refused != nil {
+			err = fmt.Errorf("%w: %w", cluster.ErrDryRunFailed, refused)
+		}
+	}
+	tries := step.Patch.TrySuccessor && !step.Parallel
+	if err == nil && tries && c.RefusesSuccessor != nil && c.RefusesSuccessor(step.Object.Name) {
+		err = fmt.Errorf("%w: exceeded quota", cluster.ErrSuccessorRefused)
+	}
+	return err
 }
 
 // record tells later rounds how a write went, and reports whether that calls for one.

@@ -43,7 +43,7 @@ func (p Plan) MemoryAfter(made, unsure []types.UID) Memory {
 		answered := func(pod types.UID) bool { return !slices.Contains(unsure, pod) }
 		slices.SortStableFunc(pods, func(a, b types.UID) int { return plan.TrueFirst(answered(b), answered(a)) })
 		if record.Pods = pods[:min(len(pods), maxRecordedPods)]; record.Gain == 0 {
-			record = r.before
+			record = r.before // no move is left that it could check
 		}
 		if memory.Moves[r.key] = record; record.Moved+record.Failures == 0 {
 			delete(memory.Moves, r.key)
