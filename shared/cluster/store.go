@@ -26,7 +26,8 @@ type item struct {
 type encoded struct {
 	namespace, name, version string
 	generation               int64
-	text                     []byte
+	// text lacks the version if it is protobuf, where even its length would tell two versions apart.
+	text []byte
 }
 
 func (i item) key() (namespace, name string) {
@@ -47,7 +48,9 @@ func (i item) same(other item) bool {
 	if i.pod != nil {
 		return reflect.DeepEqual(i.pod, other.pod)
 	}
-	unversioned := func(e *encoded) []byte { return bytes.Replace(e.text, []byte(e.version), nil, 1) }
+	unversioned := func(e *encoded) []byte {
+		return bytes.Replace(e.text, []byte(`"resourceVersion":"`+e.version+`"`), nil, 1)
+	}
 	return bytes.Equal(unversioned(i.encoded), unversioned(other.encoded))
 }
 
@@ -116,16 +119,18 @@ func newStore[T any]() *store {
 		if typed, ok := any(new(T)).(builtIn); ok {
 			if object, err = typed, typed.Unmarshal(text); err == nil {
 				dropUnread(typed)
+				version = typed.GetResourceVersion()
+				typed.SetResourceVersion("")
 				text, err = typed.Marshal()
 			}
 		} else {
 			custom := &unstructured.Unstructured{}
 			if object, err = custom, json.Unmarshal(text, &custom.Object); err == nil {
 				dropUnread(custom)
+				version = custom.GetResourceVersion()
 				text, err = json.Marshal(custom.Object)
 			}
 		}
-		version = object.GetResourceVersion()
 		kept := &encoded{object.GetNamespace(), object.GetName(), version, object.GetGeneration(), text}
 		return item{encoded: kept}, version, err
 	}}
@@ -161,6 +166,7 @@ func eachCached[T any](ctx context.Context, view *View, query Query, visit func(
 		object := new(T)
 		if typed, ok := any(object).(builtIn); ok {
 			err = typed.Unmarshal(items[i].text)
+			typed.SetResourceVersion(items[i].version)
 		} else {
 			err = json.Unmarshal(items[i].text, object)
 		}

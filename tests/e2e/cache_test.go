@@ -57,12 +57,12 @@ func (n *podNames) AddPodInfo(pod *scheduling.PodInfo) {
 	*n = append(*n, pod.Name+"="+pod.Labels().Get("round"))
 }
 
-// readRounds reads objects of each form that a cache keeps, and returns their names and a label.
+// readRounds reads objects of each form that a cache keeps, and returns their names, a label and most of their versions.
 func (a *app) readRounds(ctx context.Context, reader cluster.Reader) (string, error) {
 	var all podNames
 	add := func(o metav1.Object) {
 		if o.GetName() != "kube-root-ca.crt" { // which comes whenever its controller gets to it
-			all = append(all, o.GetName()+"="+o.GetLabels()["round"])
+			all = append(all, o.GetName()+"="+o.GetLabels()["round"]+"@"+o.GetResourceVersion())
 		}
 	}
 	maps := cluster.Query{Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Namespace: a.name}

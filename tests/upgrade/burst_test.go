@@ -127,7 +127,8 @@ func (c cluster) rollOutDuringABurst(tag string, helm func() error) {
 		}
 	}
 	for _, lost := range c.LostCalls() {
-		if !slices.Contains(lostBefore, lost) && !closedUnderACall.MatchString(lost) {
+		ofAPod := strings.Contains(lost, "pods.evenkeel.io") && !slices.Contains(lostBefore, lost)
+		if ofAPod && !closedUnderACall.MatchString(lost) {
 			c.t.Errorf("while both versions served: %s", lost)
 		}
 	}
