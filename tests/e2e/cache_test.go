@@ -57,7 +57,7 @@ func (n *podNames) AddPodInfo(pod *scheduling.PodInfo) {
 	*n = append(*n, pod.Name+"="+pod.Labels().Get("round"))
 }
 
-// readRounds reads objects of each form that a cache keeps, and returns their names, a label and most of their versions.
+// readRounds reads objects of each form that a cache keeps, and returns their names, a label and most versions.
 func (a *app) readRounds(ctx context.Context, reader cluster.Reader) (string, error) {
 	var all podNames
 	add := func(o metav1.Object) {
